@@ -1,0 +1,35 @@
+# How tests are built and registered.
+
+find_package(GTest REQUIRED)
+
+# A GoogleTest program in <build>/tests. Tests are built unoptimised: that halves the build time.
+function(weft_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SOURCES;USES")
+  add_executable(${name} ${ARG_SOURCES})
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_options(${name} PRIVATE -O0)
+  target_link_libraries(${name} PRIVATE ${ARG_USES} GTest::gtest_main)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+endfunction()
+
+# Registers a test. It gets a fabric of its own, and reports a skip by exiting with 77.
+# Labels: `sanitize` also runs under ASan and UBSan, `threads` under TSan, `full` only in
+# `scripts/test --full`.
+function(weft_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "TIMEOUT" "COMMAND;LABELS;ENVIRONMENT")
+  if(NOT ARG_TIMEOUT)
+    set(ARG_TIMEOUT 300)
+  endif()
+  string(MD5 fabric "${PROJECT_BINARY_DIR}/${name}")
+  string(SUBSTRING ${fabric} 0 12 fabric)
+  add_test(NAME ${name} COMMAND ${ARG_COMMAND})
+  set_tests_properties(${name} PROPERTIES
+    LABELS "${ARG_LABELS}" TIMEOUT ${ARG_TIMEOUT} SKIP_RETURN_CODE 77
+    ENVIRONMENT "WEFT_FABRIC=test-${fabric};${ARG_ENVIRONMENT}")
+endfunction()
+
+# A GoogleTest program that tests one layer directly.
+function(weft_unit_test name)
+  weft_test_program(${name} ${ARGN})
+  weft_test(${name} COMMAND ${name} LABELS unit sanitize)
+endfunction()

@@ -1,0 +1,63 @@
+// What a process's engine asks of the broker: numbers that are unique in the fabric, and the way to
+// the process that owns a number.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "os/address.h"
+#include "os/fd.h"
+#include "os/poller.h"
+
+namespace weft::broker {
+
+// Chosen at random by each process, so that it stays unique when the broker is replaced.
+enum class NodeId : uint64_t {};
+
+// QP numbers are handed out in blocks: block b holds the numbers from b * kQpnsPerBlock.
+inline constexpr uint32_t kQpnsPerBlock = 1024;
+inline constexpr uint32_t kQpnBlocks = (1U << 24) / kQpnsPerBlock;
+
+// How to reach a process. The broker keeps the descriptors and hands out copies; it never uses
+// them. Their meaning and order belong to transport/shm.
+struct NodeCard {
+  NodeId id{};
+  int32_t pid = 0;  // As the broker sees it; 0 if it cannot.
+  std::string program;
+  std::vector<os::Fd> fds;
+};
+
+// One process's entry in the broker's directory, which lasts as long as this object. Calls block
+// for a round trip, and throw os::Error. If the broker has died they start another, and register
+// again whatever this process holds. Not thread-safe.
+class Directory {
+ public:
+  // Connects to this user's and fabric's broker, starting it if need be. `fds` must stay open.
+  // The connection is watched by `poller` under `tag`: call on_readable() when that fires.
+  Directory(NodeId self, std::span<const int> fds, os::Poller& poller, uint64_t tag);
+  ~Directory();
+
+  // Never block 0 or the last one, which hold the special QP numbers. Blocks are handed out in
+  // rotation, so that a dead process's numbers stay dead for as long as can be.
+  uint32_t allocate_qpn_block();
+
+  std::optional<NodeCard> find_owner(uint32_t qpn_block);
+  std::optional<NodeCard> find_node(NodeId node);
+
+  void join_multicast(const os::IpAddress& group);
+  void leave_multicast(const os::IpAddress& group);
+  std::vector<NodeId> multicast_members(const os::IpAddress& group);
+
+  // Replaces the broker if it has died. Does not throw.
+  void on_readable();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace weft::broker

@@ -1,0 +1,9 @@
+find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
+
+weft_layer(weft_os
+  SOURCES address.cpp error.cpp event_fd.cpp fd.cpp futex.cpp interfaces.cpp log.cpp poller.cpp
+          random.cpp shared_memory.cpp text.cpp thread.cpp unix_socket.cpp
+  USES Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(weft_os SYSTEM PUBLIC ${FMT_INCLUDE_DIR})
+target_compile_definitions(weft_os PUBLIC WEFT_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(text.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,0 +1,32 @@
+// Ownership of file descriptors.
+#pragma once
+
+#include <utility>
+
+namespace weft::os {
+
+class Fd {
+ public:
+  Fd() = default;
+  explicit Fd(int fd) : fd_(fd) {}
+  Fd(Fd&& other) noexcept { *this = std::move(other); }
+  Fd& operator=(Fd&& other) noexcept;
+  ~Fd() { reset(); }
+
+  int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+  void reset();
+
+  // A close-on-exec copy.
+  Fd duplicate() const;
+
+  // Has the descriptor closed in children of fork(), where it would keep a dead parent looking
+  // alive. In such a child this object is as good as empty, and destroying it closes nothing.
+  void close_on_fork();
+
+ private:
+  int fd_ = -1;
+  unsigned fork_generation_ = 0;  // Zero unless close_on_fork() was called.
+};
+
+}  // namespace weft::os

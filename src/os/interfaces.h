@@ -1,0 +1,21 @@
+// The host's own addresses.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "os/address.h"
+
+namespace weft::os {
+
+struct InterfaceAddress {
+  IpAddress address;
+  std::string interface;
+  unsigned interface_index = 0;
+};
+
+// The addresses of every interface that is up. The first is always 127.0.0.1, even where the
+// loopback interface is down; the other IPv4 addresses come before the IPv6 ones.
+std::vector<InterfaceAddress> host_addresses();
+
+}  // namespace weft::os

@@ -1,0 +1,90 @@
+#include "os/log.h"
+
+#include <fcntl.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <cerrno>
+#include <cstdlib>
+
+#include "os/clock.h"
+#include "os/fd.h"
+#include "os/thread.h"
+
+namespace weft::os {
+namespace {
+
+constexpr unsigned kLogLinesPerSecond = 20;
+
+struct LogSetting {
+  LogLevel level = LogLevel::kError;
+  std::string_view file;  // The tail of an environment string, so it ends in a zero byte.
+};
+
+void append_line(int fd, std::string_view message) {
+  const std::string line = "weft: " + printable(message) + "\n";
+  [[maybe_unused]] const ssize_t ignored = write(fd, line.data(), line.size());
+}
+
+LogSetting read_log_setting() {
+  const char* variable = secure_getenv("WEFT_LOG");
+  const std::string_view value = variable != nullptr ? variable : "";
+  const std::string name(value.substr(0, value.find(':')));
+  LogSetting setting;
+  if (name.size() < value.size()) setting.file = value.substr(name.size() + 1);
+  if (name.empty()) return setting;
+
+  constexpr std::array kNames{"off", "error", "info", "debug"};
+  for (size_t level = 0; level < kNames.size(); ++level) {
+    if (strcasecmp(name.c_str(), kNames[level]) == 0) {
+      setting.level = static_cast<LogLevel>(level);
+      return setting;
+    }
+  }
+  append_line(
+      STDERR_FILENO,
+      format("WEFT_LOG takes off, error, info or debug, then an optional :FILE, not '{}'", value));
+  return setting;
+}
+
+const LogSetting& log_setting() {
+  static const LogSetting setting = read_log_setting();
+  return setting;
+}
+
+// How many lines this second has seen, counting the one about to be written.
+unsigned count_line() {
+  static std::atomic<int64_t> second;
+  static std::atomic<unsigned> lines;
+  const int64_t current = now().time_since_epoch() / std::chrono::seconds(1);
+  if (second.exchange(current) != current) lines = 0;
+  return ++lines;
+}
+
+}  // namespace
+
+bool log_enabled(LogLevel level) { return level <= log_setting().level; }
+
+void log_line(LogLevel level, std::string_view message) {
+  if (!log_enabled(level)) return;
+  const LogSetting& setting = log_setting();
+  if (setting.level != LogLevel::kDebug) {
+    const unsigned line = count_line();
+    if (line > kLogLinesPerSecond + 1) return;
+    if (line > kLogLinesPerSecond) message = "more messages follow; WEFT_LOG=debug shows them all";
+  }
+
+  const NoCancellation no_cancellation;
+  const int saved_errno = errno;
+  Fd file;
+  if (!setting.file.empty()) {
+    file = Fd(open(setting.file.data(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600));
+  }
+  append_line(file ? file.get() : STDERR_FILENO, message);
+  file.reset();
+  errno = saved_errno;
+}
+
+}  // namespace weft::os

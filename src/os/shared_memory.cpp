@@ -1,0 +1,53 @@
+#include "os/shared_memory.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "os/error.h"
+
+namespace weft::os {
+
+Fd create_shared_memory(const char* name, size_t bytes) {
+  // Growing a file past this limit raises SIGXFSZ, which would kill the program.
+  rlimit file_size{};
+  if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < bytes) {
+    fail(ENOMEM, "shared memory of {} bytes exceeds the file size limit of {}; raise ulimit -f",
+         bytes, file_size.rlim_cur);
+  }
+  Fd memory(check(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING), "create shared memory"));
+  memory.close_on_fork();
+  check(ftruncate(memory.get(), static_cast<off_t>(bytes)), "size shared memory");
+  check(fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL),
+        "seal shared memory");
+  return memory;
+}
+
+Mapping::Mapping(const Fd& memory, size_t bytes) : bytes_(bytes) {
+  const off_t size = check(lseek(memory.get(), 0, SEEK_END), "measure shared memory");
+  if (static_cast<size_t>(size) != bytes) {
+    fail(EPROTO, "shared memory holds {} bytes, not {}: is another weft version running?", size,
+         bytes);
+  }
+  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
+  if (address == MAP_FAILED) fail_with_errno("map shared memory");
+  address_ = address;
+  madvise(address_, bytes, MADV_DONTFORK);
+  madvise(address_, bytes, MADV_DONTDUMP);  // A core dump would fill in every unused page.
+}
+
+Mapping& Mapping::operator=(Mapping&& other) noexcept {
+  std::swap(address_, other.address_);
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+Mapping::~Mapping() {
+  if (address_ != nullptr) munmap(address_, bytes_);
+}
+
+}  // namespace weft::os
