@@ -1,0 +1,72 @@
+#include "api/common/provider.h"
+
+#include <strings.h>
+
+#include <cstdlib>
+
+#include "os/error.h"
+#include "os/log.h"
+#include "os/thread.h"
+
+namespace weft::api {
+namespace {
+
+std::string read_provider_setting() {
+  constexpr const char* kBlanks = " \t\r\n";
+  const char* value = secure_getenv("WEFT_PROVIDER");
+  std::string text = value ? value : "";
+  text.erase(text.find_last_not_of(kBlanks) + 1);
+  text.erase(0, text.find_first_not_of(kBlanks));
+  return text.empty() ? "auto" : text;
+}
+
+Provider load_provider(ProviderKind kind, const std::string& reason) {
+  try {
+    return {kind, kind == ProviderKind::kSoft ? Libraries::load_soft() : Libraries::load_system(),
+            reason};
+  } catch (const os::Error& error) {
+    return {kind, std::nullopt,
+            reason.empty() ? error.what() : os::format("{}, but {}", reason, error.what())};
+  }
+}
+
+Provider choose_provider() {
+  const std::string setting = read_provider_setting();
+  const auto is = [&](const char* word) { return strcasecmp(setting.c_str(), word) == 0; };
+  if (is("soft")) return load_provider(ProviderKind::kSoft, "WEFT_PROVIDER is soft");
+  if (is("system")) return load_provider(ProviderKind::kSystem, "WEFT_PROVIDER is system");
+  if (!is("auto")) {
+    return {.reason = os::format("WEFT_PROVIDER is '{}', but must be auto, soft or system",
+                                 os::printable(setting))};
+  }
+  if (Libraries::soft_is_preloaded()) {
+    return load_provider(ProviderKind::kSoft, "the program runs under 'weft run'");
+  }
+  Provider system = load_provider(ProviderKind::kSystem, "");
+  if (!system.libraries) return load_provider(ProviderKind::kSoft, system.reason);
+  system.reason = "the system's rdma-core has a device";
+  return system;
+}
+
+}  // namespace
+
+std::string_view name_of(ProviderKind kind) {
+  return kind == ProviderKind::kSoft ? "soft" : "system";
+}
+
+const Provider& provider() {
+  // Never destroyed: background threads call into the libraries until the process ends.
+  static const Provider& chosen = *[] {
+    const os::NoCancellation no_cancellation;
+    const auto* choice = new Provider(choose_provider());
+    if (choice->libraries) {
+      os::log(os::LogLevel::kInfo, "provider {}: {}", name_of(choice->kind), choice->reason);
+    } else {
+      os::log(os::LogLevel::kError, "no RDMA provider: {}", choice->reason);
+    }
+    return choice;
+  }();
+  return chosen;
+}
+
+}  // namespace weft::api
