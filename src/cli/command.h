@@ -1,0 +1,52 @@
+// What a subcommand of `weft` declares. Each lives in its own file, and is listed in main.cpp.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace weft::cli {
+
+// A subcommand that throws os::Error exits with kExitFailure, or with kExitUsage for EINVAL.
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitUsage = 2;
+
+struct Option {
+  std::string flag;        // With its dashes.
+  std::string value_name;  // Empty for a switch.
+  std::string help;
+  bool repeatable = false;
+};
+
+// One required word that is not an option.
+struct Operand {
+  std::string name;
+  std::string help;
+};
+
+struct Arguments {
+  std::map<std::string, std::vector<std::string>> options;  // By flag; only those that were given.
+  std::vector<std::string> operands;
+  std::vector<std::string> program;
+
+  bool has(const std::string& flag) const { return options.contains(flag); }
+};
+
+struct Command {
+  std::string name;
+  std::string summary;
+  std::vector<Option> options;
+  std::vector<Operand> operands;
+  bool takes_program = false;  // Whether the line ends in a program and its arguments.
+  std::function<int(const Arguments&)> action;  // Returns the exit status.
+  std::vector<Command> subcommands;             // Instead of an action.
+};
+
+Command doctor_command();
+Command env_command();
+Command run_command();
+
+}  // namespace weft::cli

@@ -1,0 +1,115 @@
+#include "cli/environment.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "cli/installation.h"
+#include "cli/settings.h"
+#include "os/error.h"
+
+namespace weft::cli {
+namespace {
+
+using Paths = std::vector<std::string>;
+
+std::string inherited(const std::string& variable) {
+  const char* value = std::getenv(variable.c_str());
+  return value != nullptr ? value : "";
+}
+
+std::string join(const std::vector<std::string>& parts, char separator) {
+  std::string joined;
+  for (const std::string& part : parts) joined += part + separator;
+  return joined.substr(0, joined.size() - 1);
+}
+
+std::string checked(const Setting& setting, const std::string& value, const std::string& source) {
+  try {
+    return setting.check != nullptr ? setting.check(value) : value;
+  } catch (const os::Error& error) {
+    os::fail(error.code(), "{}: {}", source, error.what());
+  }
+}
+
+// Every setting that is in force, whether by its flag or by its variable.
+Variables chosen_settings(const Arguments& arguments) {
+  Variables variables;
+  for (const Setting& setting : settings()) {
+    const Option& option = setting.option;
+    if (arguments.has(option.flag)) {
+      const std::string value =
+          option.value_name.empty() ? "1" : join(arguments.options.at(option.flag), ',');
+      variables[setting.variable] = checked(setting, value, option.flag);
+    } else if (const std::string value = inherited(setting.variable); !value.empty()) {
+      variables[setting.variable] = checked(setting, value, setting.variable);
+    }
+  }
+  return variables;
+}
+
+// The files of the private folder that a program with these settings needs, in order.
+Paths libraries_for(const Variables& /*settings*/) { return {"libibverbs.so.1", "librdmacm.so.1"}; }
+
+// When weft itself is built with a sanitizer, its run-time library must be loaded first.
+Paths sanitizer_runtime() {
+  Dl_info command{};
+  dladdr(reinterpret_cast<void*>(&sanitizer_runtime), &command);
+  for (const char* entry : {"__asan_init", "__tsan_init"}) {
+    Dl_info runtime{};
+    const void* address = dlsym(RTLD_DEFAULT, entry);
+    if (address != nullptr && dladdr(address, &runtime) != 0 &&
+        runtime.dli_fbase != command.dli_fbase) {
+      return {runtime.dli_fname};
+    }
+  }
+  return {};
+}
+
+Paths inherited_preloads() {
+  Paths paths(1);
+  for (const char character : inherited("LD_PRELOAD")) {
+    if (character == ' ' || character == ':') {
+      paths.emplace_back();
+    } else {
+      paths.back() += character;
+    }
+  }
+  std::erase(paths, "");
+  return paths;
+}
+
+std::string file_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+// The user's own preloads stay ahead of weft's, so that they can wrap it. Any with the name of one
+// of ours, as from an outer `weft run`, gives way.
+std::string preload_list(const Paths& libraries) {
+  Paths list = sanitizer_runtime();
+  for (const std::string& path : inherited_preloads()) {
+    if (std::count(libraries.begin(), libraries.end(), file_name(path)) == 0 &&
+        std::count(list.begin(), list.end(), path) == 0) {
+      list.push_back(path);
+    }
+  }
+  for (const std::string& name : libraries) list.push_back(preloadable_file(name));
+  return join(list, ':');
+}
+
+// A program built with ASan refuses to start under any preload, unless it is told not to look.
+std::string asan_options() {
+  std::string options = inherited("ASAN_OPTIONS");
+  if (options.find("verify_asan_link_order") != options.npos) return options;
+  return "verify_asan_link_order=0" + (options.empty() ? "" : ":" + options);
+}
+
+}  // namespace
+
+Variables weft_variables(const Arguments& arguments) {
+  Variables variables = chosen_settings(arguments);
+  variables["LD_PRELOAD"] = preload_list(libraries_for(variables));
+  variables["ASAN_OPTIONS"] = asan_options();
+  return variables;
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,29 @@
+#include <cerrno>
+#include <cstdio>
+
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/parser.h"
+#include "os/error.h"
+
+int main(int argc, char** argv) {
+  using namespace weft::cli;
+  const Command root{.name = "weft",
+                     .summary = "RDMA for Linux in user space. Try: weft run -- ibv_devinfo",
+                     .subcommands = {
+                         run_command(),
+                         env_command(),
+                         doctor_command(),
+                     }};
+  try {
+    const int status = parse_and_run(root, {argv + 1, argv + argc});
+    if (std::fflush(stdout) != 0) weft::os::fail_with_errno("write the output");
+    return status;
+  } catch (const weft::os::Error& error) {
+    complain(error.what());
+    return error.code() == EINVAL ? kExitUsage : kExitFailure;
+  } catch (const std::exception& error) {
+    complain(error.what());
+    return kExitFailure;
+  }
+}
