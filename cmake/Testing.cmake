@@ -33,3 +33,16 @@ function(weft_unit_test name)
   weft_test_program(${name} ${ARGN})
   weft_test(${name} COMMAND ${name} LABELS unit sanitize)
 endfunction()
+
+# The system's Python, which is the one that sees Debian's python3-* packages.
+find_program(WEFT_PYTHON python3 HINTS /usr/bin REQUIRED)
+
+# A pytest file, with the fixtures of tests/conftest.py. ARGUMENTS go to pytest; the rest are those
+# of weft_test.
+function(weft_pytest name file)
+  cmake_parse_arguments(PARSE_ARGV 2 ARG "" "TIMEOUT" "ARGUMENTS;LABELS;ENVIRONMENT")
+  weft_test(${name}
+    COMMAND ${WEFT_PYTHON} -B -m pytest ${CMAKE_CURRENT_SOURCE_DIR}/${file}
+            --build=${PROJECT_BINARY_DIR} ${ARG_ARGUMENTS}
+    TIMEOUT ${ARG_TIMEOUT} LABELS ${ARG_LABELS} ENVIRONMENT ${ARG_ENVIRONMENT})
+endfunction()

@@ -1,0 +1,71 @@
+"""Hosts on a private Ethernet, made of network namespaces. Needs root."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+
+
+class _Namespace:
+    """Nameless, and held by a process that waits for our pipe, so it cannot outlive us."""
+
+    def __init__(self) -> None:
+        self._holder = subprocess.Popen(["unshare", "--net", "sh", "-c", "echo; exec cat"],
+                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert self._holder.stdout is not None
+        if not self._holder.stdout.readline():
+            raise OSError("cannot make a network namespace")
+        self.pid = self._holder.pid
+        self.enter = ["nsenter", f"--net=/proc/{self.pid}/ns/net"]
+        self.configure("link set lo up")
+
+    def configure(self, *ip_commands: str) -> None:
+        subprocess.run([*self.enter, "ip", "-batch", "-"], input="\n".join(ip_commands) + "\n",
+                       text=True, check=True)
+
+    def close(self) -> None:
+        self._holder.kill()
+        self._holder.communicate()
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    address: str
+    address6: str
+    enter: list[str]  # Put before a command to run it on this host.
+    interface: str = "eth0"
+
+
+class Network:
+    """Hosts 10.78.0.1 (fd78::1), 10.78.0.2 and so on, on one bridge, with no way out."""
+
+    @staticmethod
+    def available() -> bool:
+        return os.geteuid() == 0 and subprocess.run(
+            ["unshare", "--net", "true"], capture_output=True).returncode == 0
+
+    def __init__(self, hosts: int = 2, mtu: int = 1500) -> None:
+        self._namespaces = [_Namespace()]
+        self._namespaces[0].configure(f"link add br0 mtu {mtu} type bridge mcast_snooping 0",
+                                      "link set br0 up")
+        self.hosts = [self._add_host(number, mtu) for number in range(1, hosts + 1)]
+
+    def _add_host(self, number: int, mtu: int) -> Host:
+        namespace = _Namespace()
+        self._namespaces.append(namespace)
+        host = Host(f"host{number}", f"10.78.0.{number}", f"fd78::{number}", namespace.enter)
+        self._namespaces[0].configure(
+            f"link add {host.name} mtu {mtu} type veth"
+            f" peer name {host.interface} mtu {mtu} netns {namespace.pid}",
+            f"link set {host.name} master br0 up")
+        namespace.configure(f"addr add {host.address}/24 dev {host.interface}",
+                            f"addr add {host.address6}/64 dev {host.interface} nodad",
+                            f"link set {host.interface} up")
+        return host
+
+    def __enter__(self) -> "Network":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for namespace in self._namespaces:
+            namespace.close()
