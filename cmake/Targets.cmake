@@ -20,12 +20,16 @@ function(weft_layer name)
   target_link_libraries(${name} PUBLIC ${ARG_USES})
 endfunction()
 
+# All that an installation holds.
+add_custom_target(weft_shipped)
+
 # Builds `target` into `folder` of the build tree, and installs it to the same place.
 function(weft_ship target folder)
   set_target_properties(${target} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder}
     LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${folder})
   install(TARGETS ${target} DESTINATION ${folder})
+  add_dependencies(weft_shipped ${target})
 endfunction()
 
 # Makes the shared library `target` fit to live in other people's processes: it exports only what

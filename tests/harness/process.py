@@ -36,7 +36,7 @@ class Process:
         with log.open("ab") as output:
             self._child = subprocess.Popen(
                 command, env=environment, cwd=folder, stdin=subprocess.DEVNULL, stdout=output,
-                stderr=subprocess.STDOUT, start_new_session=True)
+                stderr=subprocess.STDOUT, process_group=0)
         self.pid = self._child.pid
 
     @property
