@@ -9,18 +9,12 @@
 #include <string>
 #include <vector>
 
+#include "broker/protocol/numbers.h"
 #include "os/address.h"
 #include "os/fd.h"
 #include "os/poller.h"
 
 namespace weft::broker {
-
-// Chosen at random by each process, so that it stays unique when the broker is replaced.
-enum class NodeId : uint64_t {};
-
-// QP numbers are handed out in blocks: block b holds the numbers from b * kQpnsPerBlock.
-inline constexpr uint32_t kQpnsPerBlock = 1024;
-inline constexpr uint32_t kQpnBlocks = (1U << 24) / kQpnsPerBlock;
 
 // How to reach a process. The broker keeps the descriptors and hands out copies; it never uses
 // them. Their meaning and order belong to transport/shm.

@@ -1,0 +1,21 @@
+weft_layer(weft_broker_protocol
+  SOURCES protocol/fabric_home.cpp protocol/roll.cpp
+  USES weft_os)
+
+weft_layer(weft_broker_client
+  SOURCES client/directory.cpp client/installation.cpp client/launch.cpp client/link.cpp
+          client/survey.cpp
+  USES weft_broker_protocol)
+
+weft_layer(weft_broker_server
+  SOURCES server/node_table.cpp server/office.cpp server/server.cpp
+  USES weft_broker_protocol)
+
+add_executable(weft-broker server/main.cpp)
+target_link_libraries(weft-broker PRIVATE weft_broker_server)
+if(NOT WEFT_SANITIZE)
+  # A program waits while the broker starts, and loading libstdc++ would double that time.
+  target_link_options(weft-broker PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections)
+endif()
+weft_ship(weft-broker ${WEFT_PRIVATE_DIR})
+add_dependencies(weft_broker_client weft-broker)

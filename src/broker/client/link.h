@@ -1,0 +1,95 @@
+// A client's connection to the broker, and its replacement when the broker dies.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "broker/protocol/codec.h"
+#include "broker/protocol/fabric_home.h"
+#include "broker/protocol/messages.h"
+#include "broker/protocol/roll.h"
+#include "os/clock.h"
+#include "os/fd.h"
+
+namespace weft::broker {
+
+// One connection to one broker. Calls throw os::Error: ECONNRESET if the broker has gone.
+class Link {
+ public:
+  Link() = default;
+  // Empty if no broker is listening.
+  static Link dial(const FabricHome& home, const os::Fd& directory);
+
+  explicit operator bool() const { return static_cast<bool>(socket_); }
+  int socket() const { return socket_.get(); }
+
+  template <class Request>
+  typename Request::Reply call(const Request& request, std::span<const int> fds = {}) {
+    if (++sequence_ == kNoReply) ++sequence_;
+    send(encode(RequestHeader{Request::kType, sequence_}, request), fds);
+    return await_reply().read<typename Request::Reply>();
+  }
+
+  // Sends a request without waiting to hear how it went.
+  template <class Request>
+  void post(const Request& request) {
+    send(encode(RequestHeader{Request::kType, kNoReply}, request), {});
+  }
+
+  // The descriptors that came with the last reply.
+  std::vector<os::Fd> take_fds() { return std::move(reply_fds_); }
+
+ private:
+  void send(const Bytes& message, std::span<const int> fds);
+  Reader receive(os::Time deadline);
+  Reader await_reply();
+
+  os::Fd socket_;
+  uint32_t sequence_ = kNoReply;
+  Bytes buffer_;
+  std::vector<os::Fd> reply_fds_;
+  bool reply_lost_fds_ = false;
+};
+
+// Membership of a fabric, which outlives any one broker. Not thread-safe.
+class Membership {
+ public:
+  struct Hooks {
+    // Tells a broker, the first one too, all that this client holds.
+    std::function<void(Link&, Roll&)> restore;
+    // Runs before a link is closed.
+    std::function<void(Link&)> forget;
+  };
+
+  explicit Membership(Hooks hooks);
+  Membership(const Membership&) = delete;
+  Membership& operator=(const Membership&) = delete;
+
+  // Runs `exchange` on a live link: if the broker has died, again on a link to a new one.
+  void with_link(const std::function<void(Link&)>& exchange);
+
+  template <class Request>
+  typename Request::Reply call(const Request& request) {
+    typename Request::Reply reply{};
+    with_link([&](Link& link) { reply = link.call(request); });
+    return reply;
+  }
+
+  // Replaces the broker if it has died. Returns false, having logged why, if that failed.
+  bool revive();
+
+  void close_link();
+  Roll& roll() { return roll_; }
+
+ private:
+  void join(os::Time deadline);
+
+  Hooks hooks_;
+  FabricHome home_;
+  ClientId id_;
+  Roll roll_;
+  Link link_;
+};
+
+}  // namespace weft::broker

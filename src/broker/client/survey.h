@@ -1,0 +1,26 @@
+// Looking at a fabric from outside, as `weft ls` does.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "broker/client/directory.h"
+#include "broker/protocol/fabric_home.h"
+#include "broker/protocol/messages.h"
+
+namespace weft::broker {
+
+class Link;
+
+struct Survey {
+  bool broker_is_running = false;
+  std::vector<NodeCard> nodes;             // Every process that has the device open.
+  std::vector<EndpointSummary> endpoints;  // Listeners and connections.
+};
+
+// Neither starts a broker nor keeps one alive. Throws os::Error.
+Survey survey_fabric(const FabricHome& home = FabricHome::from_environment());
+
+std::optional<NodeCard> fetch_node_card(Link& link, const FindNode& query);
+
+}  // namespace weft::broker

@@ -1,0 +1,104 @@
+#include "broker/protocol/fabric_home.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+
+#include "os/error.h"
+
+namespace weft::broker {
+namespace {
+
+constexpr size_t kMaxFabricName = 64;
+
+bool is_fabric_name(const std::string& name) {
+  const auto allowed = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') || c == '.' ||
+           c == '_' || c == '-';
+  };
+  return !name.empty() && name.size() <= kMaxFabricName && name[0] != '.' &&
+         std::all_of(name.begin(), name.end(), allowed);
+}
+
+std::string setting_or(const char* name, const char* fallback) {
+  const char* value = secure_getenv(name);
+  return value != nullptr && *value != '\0' ? value : fallback;
+}
+
+std::string default_directory() {
+  // Containers with a read-only root still have /dev/shm.
+  const char* parent = faccessat(AT_FDCWD, "/tmp", W_OK, AT_EACCESS) == 0 ? "/tmp" : "/dev/shm";
+  return os::format("{}/weft-{}", parent, geteuid());
+}
+
+std::string absolute_directory(std::string path) {
+  // With either ending, a symbolic link would be followed.
+  while (path.size() > 1 && (path.ends_with('/') || path.ends_with("/."))) path.pop_back();
+  if (path[0] == '/') return path;
+  char current[PATH_MAX];
+  if (getcwd(current, sizeof current) == nullptr) os::fail_with_errno("find the current directory");
+  return os::format("{}/{}", std::string_view(current), path);
+}
+
+[[noreturn]] void refuse_directory(int code, const std::string& path, const std::string& fault) {
+  os::fail(code, "the runtime directory {} {}; set WEFT_RUNTIME_DIR to a private one of your own",
+           path, fault);
+}
+
+}  // namespace
+
+FabricHome::FabricHome(std::string directory, std::string fabric)
+    : directory_(std::move(directory)), fabric_(std::move(fabric)) {
+  if (!is_fabric_name(fabric_)) {
+    os::fail(EINVAL,
+             "WEFT_FABRIC takes up to {} letters, digits, '.', '_' and '-', with no '.' first, "
+             "not '{}'",
+             kMaxFabricName, fabric_);
+  }
+}
+
+FabricHome FabricHome::from_environment() {
+  const std::string chosen = setting_or("WEFT_RUNTIME_DIR", "");
+  return {chosen.empty() ? default_directory() : absolute_directory(chosen),
+          setting_or("WEFT_FABRIC", "default")};
+}
+
+os::Fd FabricHome::open_or_create() const {
+  if (os::Fd directory = open_if_present()) return directory;
+  if (mkdir(directory_.c_str(), S_IRWXU) == 0) {
+    chmod(directory_.c_str(), S_IRWXU);  // Whatever the umask.
+  } else if (const int code = errno; code != EEXIST) {
+    refuse_directory(code, directory_, "cannot be created: " + os::describe_errno(code));
+  }
+  os::Fd directory = open_if_present();
+  if (!directory) refuse_directory(ENOENT, directory_, "has vanished");
+  return directory;
+}
+
+os::Fd FabricHome::open_if_present() const {
+  os::Fd directory(open(directory_.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+  if (!directory) {
+    const int code = errno;
+    if (code == ENOENT) return {};
+    if (code == EMFILE || code == ENFILE) os::fail_with_errno("open the runtime directory");
+    refuse_directory(code, directory_, "cannot be opened: " + os::describe_errno(code));
+  }
+  struct stat status {};
+  os::check(fstat(directory.get(), &status), "examine the runtime directory");
+  if (S_ISLNK(status.st_mode)) refuse_directory(EACCES, directory_, "is a symbolic link");
+  if (!S_ISDIR(status.st_mode)) refuse_directory(ENOTDIR, directory_, "is not a directory");
+  if (status.st_uid != geteuid()) {
+    refuse_directory(EACCES, directory_, os::format("belongs to user {}", status.st_uid));
+  }
+  if ((status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    refuse_directory(EACCES, directory_, "can be written by other users (chmod 700 mends that)");
+  }
+  return directory;
+}
+
+}  // namespace weft::broker

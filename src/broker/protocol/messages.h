@@ -1,0 +1,160 @@
+// What clients and the broker say to each other, over a SOCK_SEQPACKET socket.
+//
+// The broker speaks first, with a Greeting. Each request is a RequestHeader and a body. Unless its
+// sequence is kNoReply, it draws a ReplyHeader, followed by its Reply or else by why it failed.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "broker/protocol/numbers.h"
+#include "os/address.h"
+
+namespace weft::broker {
+
+// Programs also share memory layouts, so the release is part of the version.
+inline constexpr const char* kProtocolVersion = WEFT_VERSION "/1";
+inline constexpr size_t kMaxMessageSize = size_t{96} * 1024;
+inline constexpr uint32_t kNoReply = 0;
+
+// Every version of weft must be able to read this one.
+struct Greeting {
+  std::string version;
+  int32_t error = 0;  // Why this client is turned away, if it is.
+  std::string reason;
+  void fields(auto& visit) { visit(version, error, reason); }
+};
+
+enum class RequestType : uint16_t {
+  // A client says these first, to a new broker as to its first one.
+  kHello,
+  kRegisterNode,
+  kAttachCm,
+  kRestoreEndpoint,
+  kRestored,
+  // These wait until a new broker has heard from the clients of the one before.
+  kAllocateQpnBlock,
+  kFindNode,
+  kChangeMembership,
+  kListMembers,
+  kListEndpoints,
+  kBind,
+  kListen,
+  kEndpointAction,
+};
+
+inline bool restores_state(RequestType type) { return type <= RequestType::kRestored; }
+
+struct RequestHeader {
+  RequestType type{};
+  uint32_t sequence = kNoReply;
+  void fields(auto& visit) { visit(type, sequence); }
+};
+
+struct ReplyHeader {
+  uint32_t sequence = 0;
+  int32_t error = 0;
+  void fields(auto& visit) { visit(sequence, error); }
+};
+
+struct Nothing {
+  void fields(auto& /*visit*/) {}
+};
+
+// Makes the sender a member of the fabric, for whom the broker stays. Mere observers skip it.
+struct Hello {
+  static constexpr auto kType = RequestType::kHello;
+  using Reply = Nothing;
+  ClientId client{};
+  std::string program;
+  void fields(auto& visit) { visit(client, program); }
+};
+
+// The sender has registered all that it held under an earlier broker.
+struct Restored : Nothing {
+  static constexpr auto kType = RequestType::kRestored;
+  using Reply = Nothing;
+};
+
+// Comes with the node's descriptors.
+struct RegisterNode {
+  static constexpr auto kType = RequestType::kRegisterNode;
+  using Reply = Nothing;
+  NodeId node{};
+  std::vector<uint32_t> qpn_blocks;
+  void fields(auto& visit) { visit(node, qpn_blocks); }
+};
+
+struct AllocateQpnBlock : Nothing {
+  static constexpr auto kType = RequestType::kAllocateQpnBlock;
+  using Reply = uint32_t;
+};
+
+// Comes with the node's descriptors.
+struct FoundNode {
+  bool found = false;
+  NodeId node{};
+  int32_t pid = 0;
+  std::string program;
+  void fields(auto& visit) { visit(found, node, pid, program); }
+};
+
+struct FindNode {
+  static constexpr auto kType = RequestType::kFindNode;
+  using Reply = FoundNode;
+  enum class By : uint8_t { kId, kQpnBlock, kLowestIdFrom };
+  By by{};
+  uint64_t key = 0;
+  void fields(auto& visit) { visit(by, key); }
+};
+
+struct ChangeMembership {
+  static constexpr auto kType = RequestType::kChangeMembership;
+  using Reply = Nothing;
+  os::IpAddress group;
+  bool member = false;
+  void fields(auto& visit) { visit(group, member); }
+};
+
+struct ListMembers {
+  static constexpr auto kType = RequestType::kListMembers;
+  using Reply = std::vector<NodeId>;
+  os::IpAddress group;
+  void fields(auto& visit) { visit(group); }
+};
+
+// An rdma_cm id that holds a port or a connection.
+struct EndpointSummary {
+  int32_t pid = 0;
+  std::string program;
+  std::string port_space;  // "tcp", "udp", "ib", "ipoib" or "sdp".
+  std::string state;       // "bound", "listening", "connecting", "established" and so on.
+  os::IpAddress local_address;
+  uint16_t local_port = 0;
+  os::IpAddress remote_address;  // The remote fields and QP numbers are zero without a peer.
+  uint16_t remote_port = 0;
+  uint32_t local_qpn = 0;
+  uint32_t remote_qpn = 0;
+  uint32_t backlog = 0;           // Of a listener,
+  uint32_t waiting_requests = 0;  // and how much of it is used.
+  void fields(auto& visit) {
+    visit(pid, program, port_space, state, local_address, local_port, remote_address, remote_port,
+          local_qpn, remote_qpn, backlog, waiting_requests);
+  }
+};
+
+struct EndpointPage {
+  std::vector<EndpointSummary> endpoints;  // Empty at the end.
+  uint64_t next = 0;
+  void fields(auto& visit) { visit(endpoints, next); }
+};
+
+struct ListEndpoints {
+  static constexpr auto kType = RequestType::kListEndpoints;
+  using Reply = EndpointPage;
+  uint64_t from = 0;
+  void fields(auto& visit) { visit(from); }
+};
+
+}  // namespace weft::broker

@@ -1,0 +1,89 @@
+#include "broker/protocol/roll.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <optional>
+#include <vector>
+
+#include "os/error.h"
+
+namespace weft::broker {
+namespace {
+
+// Byte 0 is the broker's; QP number block b, which is never 0, has byte b.
+constexpr off_t kBrokerByte = 0;
+constexpr off_t kFirstClientByte = off_t{1} << 32;
+
+struct ByteRange {
+  off_t first;
+  off_t end;
+};
+
+off_t byte_of(ClientId client) { return kFirstClientByte + static_cast<off_t>(client); }
+
+bool lock_byte(const os::Fd& file, off_t byte, short type) {
+  flock lock{.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+  if (fcntl(file.get(), F_OFD_SETLK, &lock) == 0) return true;
+  if (errno != EAGAIN && errno != EACCES) os::fail_with_errno("lock the fabric's lock file");
+  return false;
+}
+
+// The first byte in `range` of any one lock there.
+std::optional<off_t> find_lock(const os::Fd& file, ByteRange range) {
+  if (range.first >= range.end) return std::nullopt;
+  flock lock{F_WRLCK, SEEK_SET, range.first, range.end - range.first};
+  os::check(fcntl(file.get(), F_OFD_GETLK, &lock), "examine the fabric's lock file");
+  if (lock.l_type == F_UNLCK) return std::nullopt;
+  return std::max(lock.l_start, range.first);
+}
+
+bool is_locked(const os::Fd& file, off_t byte) {
+  return find_lock(file, {byte, byte + 1}).has_value();
+}
+
+}  // namespace
+
+Roll::Roll(const FabricHome& home, const os::Fd& directory)
+    : file_(openat(directory.get(), home.roll_name().c_str(),
+                   O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR)) {
+  if (!file_) os::fail_with_errno(os::format("open {}/{}", home.directory(), home.roll_name()));
+  file_.close_on_fork();
+  fchmod(file_.get(), S_IRUSR | S_IWUSR);  // Whatever the umask.
+}
+
+bool Roll::try_to_become_broker() { return lock_byte(file_, kBrokerByte, F_WRLCK); }
+
+bool Roll::has_broker() const { return is_locked(file_, kBrokerByte); }
+
+void Roll::sign(ClientId client) { lock_byte(file_, byte_of(client), F_RDLCK); }
+
+bool Roll::has_signed(ClientId client) const { return is_locked(file_, byte_of(client)); }
+
+std::set<ClientId> Roll::signed_clients() const {
+  std::set<ClientId> clients;
+  std::vector<ByteRange> unsearched{{kFirstClientByte, byte_of(ClientId{kClientIds})}};
+  while (!unsearched.empty()) {
+    const ByteRange range = unsearched.back();
+    unsearched.pop_back();
+    if (const auto byte = find_lock(file_, range)) {
+      clients.insert(static_cast<ClientId>(*byte - kFirstClientByte));
+      unsearched.push_back({range.first, *byte});
+      unsearched.push_back({*byte + 1, range.end});
+    }
+  }
+  return clients;
+}
+
+void Roll::hold_qpn_block(uint32_t block) { lock_byte(file_, block, F_RDLCK); }
+
+bool Roll::qpn_block_is_held(uint32_t block) const { return is_locked(file_, block); }
+
+bool Roll::is_deleted() const {
+  struct stat status {};
+  return fstat(file_.get(), &status) != 0 || status.st_nlink == 0;
+}
+
+}  // namespace weft::broker

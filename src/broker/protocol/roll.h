@@ -1,0 +1,38 @@
+// The fabric's lock file. It stays empty: locks on its bytes say who is the broker, which clients
+// are alive, and which QP numbers they hold. The kernel keeps that true through any crash, and for
+// processes that are stopped.
+#pragma once
+
+#include <cstdint>
+#include <set>
+
+#include "broker/protocol/fabric_home.h"
+#include "broker/protocol/numbers.h"
+#include "os/fd.h"
+
+namespace weft::broker {
+
+// Locks last as long as this object. Queries see only other objects' locks.
+class Roll {
+ public:
+  Roll() = default;
+  Roll(const FabricHome& home, const os::Fd& directory);
+
+  bool try_to_become_broker();
+  bool has_broker() const;
+
+  void sign(ClientId client);
+  bool has_signed(ClientId client) const;
+  std::set<ClientId> signed_clients() const;
+
+  void hold_qpn_block(uint32_t block);
+  bool qpn_block_is_held(uint32_t block) const;
+
+  // Whether the file has been deleted since it was opened, which leaves its locks meaningless.
+  bool is_deleted() const;
+
+ private:
+  os::Fd file_;
+};
+
+}  // namespace weft::broker

@@ -1,0 +1,22 @@
+// What the broker knows of whoever is at the other end of a socket.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "broker/protocol/codec.h"
+#include "broker/protocol/numbers.h"
+#include "os/fd.h"
+
+namespace weft::broker {
+
+struct Client {
+  os::Fd socket;
+  int32_t pid = 0;
+  std::optional<ClientId> id;  // Observers have none.
+  std::string program;
+  std::optional<Bytes> postponed_request;
+};
+
+}  // namespace weft::broker

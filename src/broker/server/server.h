@@ -1,0 +1,58 @@
+// The broker's event loop. It never blocks on a client, and serves each a little at a time.
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "broker/protocol/messages.h"
+#include "broker/server/client.h"
+#include "broker/server/node_table.h"
+#include "broker/server/office.h"
+#include "os/poller.h"
+
+namespace weft::broker {
+
+class Server {
+ public:
+  explicit Server(const Office& office);
+
+  // Returns once the fabric has been empty for a while.
+  void run();
+
+ private:
+  struct Answer {
+    Bytes body;
+    std::vector<int> fds;
+  };
+
+  void admit_clients();
+  void serve(int socket);
+  // Returns false if the client must be dropped.
+  bool serve_request(Client& client, std::span<const std::byte> request, std::vector<os::Fd> fds,
+                     bool fds_were_lost);
+  Answer answer(Client& client, RequestType type, Reader& request, std::vector<os::Fd> fds);
+  void welcome(Client& client, const Hello& hello);
+  Answer describe_node(const FindNode& query) const;
+  void drop(Client& client);
+
+  bool is_recovering() const { return recovery_deadline_ != os::kNever; }
+  void continue_recovery();
+  os::Time next_deadline() const;
+
+  const Office& office_;
+  os::Poller poller_;
+  os::Fd spare_fd_;                // Given up to turn a client away when no other is left.
+  std::map<int, Client> clients_;  // By socket.
+  Bytes buffer_ = Bytes(kMaxMessageSize);
+  NodeTable nodes_;
+
+  size_t members_ = 0;
+  os::Time empty_since_;
+
+  std::set<ClientId> awaited_;  // Clients of an earlier broker that have yet to register again.
+  os::Time recovery_deadline_;
+};
+
+}  // namespace weft::broker

@@ -1,0 +1,191 @@
+#include "broker/client/directory.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <fstream>
+#include <random>
+#include <set>
+
+#include "broker/client/survey.h"
+#include "broker/private_fabric.h"
+#include "os/event_fd.h"
+#include "os/unix_socket.h"
+
+namespace weft::broker {
+namespace {
+
+struct Process {
+  explicit Process(uint64_t id) : directory(NodeId{id}, std::array{bell.get()}, poller, 7) {}
+  os::EventFd bell;
+  os::Poller poller;
+  Directory directory;
+};
+
+using Broker = PrivateFabric;
+const os::IpAddress kGroup = *os::IpAddress::parse("239.1.2.3");
+
+TEST_F(Broker, LeadsToTheOwnerOfABlock) {
+  Process first(1);
+  Process second(2);
+  const uint32_t block = first.directory.allocate_qpn_block();
+  EXPECT_NE(second.directory.allocate_qpn_block(), block);
+
+  auto card = second.directory.find_owner(block);
+  ASSERT_TRUE(card);
+  EXPECT_EQ(card->id, NodeId{1});
+  EXPECT_EQ(card->pid, getpid());
+  EXPECT_EQ(card->program, "broker_test");
+  ASSERT_EQ(card->fds.size(), 1U);
+  os::EventFd(std::move(card->fds[0])).signal();
+  pollfd rung{first.bell.get(), POLLIN, 0};
+  EXPECT_EQ(poll(&rung, 1, 0), 1);
+
+  EXPECT_FALSE(second.directory.find_owner(0));
+  EXPECT_FALSE(second.directory.find_node(NodeId{3}));
+}
+
+TEST_F(Broker, ForgetsANodeThatHasGone) {
+  Process watcher(1);
+  uint32_t block = 0;
+  {
+    Process brief(2);
+    block = brief.directory.allocate_qpn_block();
+    brief.directory.join_multicast(kGroup);
+    EXPECT_EQ(watcher.directory.multicast_members(kGroup), std::vector{NodeId{2}});
+  }
+  EXPECT_FALSE(watcher.directory.find_owner(block));
+  EXPECT_TRUE(eventually([&] { return watcher.directory.multicast_members(kGroup).empty(); }));
+  EXPECT_NE(watcher.directory.allocate_qpn_block(), block);
+}
+
+TEST_F(Broker, IsElectedOnceAmongManyStarters) {
+  std::vector<std::unique_ptr<Process>> processes(8);
+  std::vector<std::thread> threads;
+  for (size_t i = 0; i < processes.size(); ++i) {
+    threads.emplace_back([&, i] { processes[i] = std::make_unique<Process>(i); });
+  }
+  for (std::thread& thread : threads) thread.join();
+  EXPECT_EQ(survey_fabric().nodes.size(), processes.size());
+}
+
+TEST_F(Broker, IsNoChildAndInheritsNothing) {
+  static std::atomic<int> signals;
+  signal(SIGCHLD, [](int) { ++signals; });
+  int ends[2];
+  ASSERT_EQ(pipe2(ends, O_NONBLOCK), 0);
+  setenv("WEFT_TEST_SECRET", "1", 1);
+  const Process process(1);
+  const pid_t broker = broker_pid();
+
+  close(ends[1]);
+  char byte = 0;
+  EXPECT_EQ(read(ends[0], &byte, 1), 0);
+  close(ends[0]);
+  EXPECT_NE(getsid(broker), getsid(0));
+  std::string environment;
+  std::getline(std::ifstream("/proc/" + std::to_string(broker) + "/environ"), environment);
+  EXPECT_EQ(environment.find("SECRET"), std::string::npos);
+
+  kill_broker();
+  EXPECT_EQ(waitpid(-1, nullptr, WNOHANG | __WALL), -1);
+  EXPECT_EQ(signals, 0);
+  signal(SIGCHLD, SIG_DFL);
+}
+
+TEST_F(Broker, LeavesNothingOnceIdleHoweverOftenItIsSurveyed) {
+  EXPECT_FALSE(survey_fabric().broker_is_running);
+  EXPECT_TRUE(std::filesystem::is_empty(root_));
+  { const Process brief(1); }
+  EXPECT_TRUE(eventually([] { return !survey_fabric().broker_is_running; }));
+  EXPECT_TRUE(eventually([&] { return std::filesystem::is_empty(root_); }));
+}
+
+TEST_F(Broker, SuccessorHearsFromSurvivorsBeforeItAnswers) {
+  Process survivor(1);
+  const uint32_t block = survivor.directory.allocate_qpn_block();
+  survivor.directory.join_multicast(kGroup);
+  kill_broker();
+
+  Process newcomer(2);
+  std::thread progress([&] {
+    if (!survivor.poller.wait(os::now() + std::chrono::seconds(20)).empty()) {
+      survivor.directory.on_readable();
+    }
+  });
+  EXPECT_TRUE(newcomer.directory.find_owner(block));
+  EXPECT_EQ(newcomer.directory.multicast_members(kGroup), std::vector{NodeId{1}});
+  progress.join();
+}
+
+TEST_F(Broker, SuccessorNeverHandsOutTheNumbersOfAStoppedProcess) {
+  Process stopped(1);
+  const uint32_t held = stopped.directory.allocate_qpn_block();
+  kill_broker();
+
+  Link link;
+  Process keeper(2);
+  link = dial();
+  link.call(Hello{ClientId{5}, "greedy"});
+  link.call(RegisterNode{NodeId{3}});
+  std::set<uint32_t> blocks;
+  EXPECT_EQ(failure_of([&] {
+              for (;;) blocks.insert(link.call(AllocateQpnBlock{}));
+            }).first,
+            ENOMEM);
+  EXPECT_EQ(blocks.size(), kQpnBlocks - 3);
+  for (const uint32_t block : {0U, held, kQpnBlocks - 1}) EXPECT_FALSE(blocks.contains(block));
+
+  stopped.directory.on_readable();
+  EXPECT_TRUE(keeper.directory.find_owner(held));
+}
+
+TEST_F(Broker, DropsAClientThatNeverReadsAndServesTheRest) {
+  Process polite(1);
+  const Link deaf = dial();
+  const Bytes request = encode(RequestHeader{FindNode::kType, 1}, FindNode{});
+  EXPECT_TRUE(eventually([&] {
+    int error = 0;
+    while (error == 0) error = os::send_message(deaf.socket(), request, {}, os::Blocking::kNo);
+    return error != EAGAIN;
+  }));
+  EXPECT_TRUE(polite.directory.find_node(NodeId{1}));
+}
+
+TEST_F(Broker, OutlivesMalformedRequests) {
+  Process polite(1);
+  const pid_t broker = broker_pid();
+  std::mt19937 random(1);
+  for (uint64_t round = 0; round < 300; ++round) {
+    Link link = dial();
+    link.call(Hello{ClientId{round}, "garbler"});
+    Bytes request = encode(RequestHeader{static_cast<RequestType>(round % 20), 1});
+    for (size_t size = random() % 200; size > 0; --size) {
+      request.push_back(static_cast<std::byte>(random() % 4 == 0 ? random() : 0));
+    }
+    os::send_message(link.socket(), request, {}, os::Blocking::kNo);
+    failure_of([&] { link.call(FindNode{}); });
+  }
+  EXPECT_TRUE(polite.directory.find_node(NodeId{1}));
+  EXPECT_EQ(broker_pid(), broker);
+}
+
+TEST_F(Broker, KeepsFabricsApart) {
+  const Process first(1);
+  setenv("WEFT_FABRIC", "other", 1);
+  Process second(2);
+  EXPECT_FALSE(second.directory.find_node(NodeId{1}));
+}
+
+TEST_F(Broker, WorksInADirectoryTooLongForASocketAddress) {
+  setenv("WEFT_RUNTIME_DIR", (root_ + "/" + std::string(200, 'd')).c_str(), 1);
+  setenv("WEFT_FABRIC", std::string(64, 'f').c_str(), 1);
+  Process process(1);
+  EXPECT_TRUE(process.directory.find_node(NodeId{1}));
+}
+
+}  // namespace
+}  // namespace weft::broker
