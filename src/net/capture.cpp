@@ -1,0 +1,149 @@
+#include "net/capture.h"
+
+#include <fcntl.h>
+#include <net/ethernet.h>
+#include <net/if_arp.h>
+#include <netpacket/packet.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "os/error.h"
+#include "os/log.h"
+#include "os/thread.h"
+#include "wire/big_endian.h"
+#include "wire/icrc.h"
+
+namespace weft::net {
+namespace {
+
+struct PcapFileHeader {
+  uint32_t magic = 0xa1b23c4d;  // Times are in nanoseconds.
+  uint16_t major_version = 2;
+  uint16_t minor_version = 4;
+  uint32_t unused[2] = {};
+  uint32_t snapshot_length = 262'144;
+  uint32_t link_type = 113;  // Linux "cooked": it has no MAC addresses, and tells the direction.
+
+  bool operator==(const PcapFileHeader&) const = default;
+};
+
+struct PcapRecordHeader {
+  uint32_t seconds;
+  uint32_t nanoseconds;
+  uint32_t captured_bytes;
+  uint32_t original_bytes;
+};
+
+constexpr size_t kCookedHeaderBytes = 16;
+
+os::Fd open_capture(const std::string& path) {
+  // It holds the program's data and keys, so only the user may read it.
+  os::Fd file(os::check(open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600),
+                        "open the --pcap (WEFT_PCAP) file " + path));
+  file.close_on_fork();
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    os::fail(EINVAL, "--pcap (WEFT_PCAP): {} is not a regular file", path);
+  }
+  return file;
+}
+
+// Keeps other processes out while the file's header is looked at. It is independent of flock(),
+// by which writers show that they are there.
+void lock_header(const os::Fd& file, short type) {
+  struct flock range {};
+  range.l_type = type;
+  while (fcntl(file.get(), F_OFD_SETLKW, &range) != 0 && errno == EINTR) {
+  }
+}
+
+}  // namespace
+
+CaptureFile::CaptureFile(const std::string& path) : path_(path) {
+  const os::NoCancellation no_cancellation;
+  file_ = open_capture(path);
+  lock_header(file_, F_WRLCK);
+  flock(file_.get(), LOCK_SH | LOCK_NB);
+  const PcapFileHeader ours;
+  PcapFileHeader found;
+  const ssize_t length = pread(file_.get(), &found, sizeof found, 0);
+  if (length == 0) {
+    os::check(write(file_.get(), &ours, sizeof ours), "write to " + path);
+  } else if (length != sizeof found || found != ours) {
+    os::fail(EEXIST, "--pcap (WEFT_PCAP): {} exists, and is not a capture of weft's", path);
+  }
+  lock_header(file_, F_UNLCK);
+}
+
+void CaptureFile::start_afresh(const std::string& path) {
+  const CaptureFile capture(path);
+  lock_header(capture.file_, F_WRLCK);
+  if (flock(capture.file_.get(), LOCK_EX | LOCK_NB) != 0) return;
+  os::check(ftruncate(capture.file_.get(), sizeof(PcapFileHeader)), "empty " + path);
+  flock(capture.file_.get(), LOCK_UN);
+}
+
+void CaptureFile::append_record(const Train& packet, Direction direction, const timespec& time) {
+  const wire::Envelope& envelope = packet.envelope;
+  const size_t length = packet.bytes.size();
+  const auto frame_bytes = static_cast<uint32_t>(kCookedHeaderBytes + envelope.ip_header_bytes() +
+                                                 wire::kUdpHeaderBytes + length);
+  const size_t start = records_.size();
+  records_.resize(start + sizeof(PcapRecordHeader) + frame_bytes);
+
+  uint8_t* copy = records_.data() + records_.size() - length;
+  std::memcpy(copy, packet.bytes.data(), length);
+  uint16_t ip_id = 0;
+  if (length >= wire::kBthBytes + wire::kIcrcBytes && length <= wire::kMaxPacketBytes) {
+    const wire::Icrc icrc(envelope, length);
+    if (direction == Direction::kIn) ip_id = icrc.verify(copy, 0).value_or(0);
+    if (direction == Direction::kOut && !packet.sealed) icrc.seal(copy, 0);
+  }
+
+  wire::FieldWriter out(&records_[start]);
+  out.raw(PcapRecordHeader{static_cast<uint32_t>(time.tv_sec), static_cast<uint32_t>(time.tv_nsec),
+                           frame_bytes, frame_bytes});
+  out.u16(direction == Direction::kOut ? PACKET_OUTGOING : PACKET_HOST);
+  out.u16(ARPHRD_NONE);
+  out.u16(0);  // The length of the link address, and the room for it.
+  out.u64(0);
+  out.u16(envelope.destination.is_v4() ? ETHERTYPE_IP : ETHERTYPE_IPV6);
+  wire::encode_envelope(envelope, length, ip_id, out.position());
+}
+
+void CaptureFile::record(std::span<const Train> trains, Direction direction) {
+  if (trains.empty() || !file_) return;
+  timespec time{};
+  clock_gettime(CLOCK_REALTIME, &time);
+  records_.clear();
+  for (const Train& train : trains) {
+    for (size_t index = 0; index < train.size(); ++index) {
+      append_record(train.part(index, 1), direction, time);
+    }
+  }
+
+  // One appending write, so that the records of different processes never mix.
+  const os::NoCancellation no_cancellation;
+  const ssize_t written = write(file_.get(), records_.data(), records_.size());
+  if (written == static_cast<ssize_t>(records_.size())) return;
+  os::log(os::LogLevel::kError, "the capture in {} ends here: {}", path_,
+          os::describe_errno(written < 0 ? errno : ENOSPC));
+  file_.reset();
+}
+
+void CaptureLink::send(std::span<const Train> trains, os::Time now) {
+  file_.record(trains, Direction::kOut);  // First, so that it comes before the answer.
+  below_.send(trains, now);
+}
+
+std::span<const Train> CaptureLink::receive() {
+  const std::span<const Train> trains = below_.receive();
+  file_.record(trains, Direction::kIn);
+  return trains;
+}
+
+}  // namespace weft::net

@@ -1,0 +1,99 @@
+// The broker's side of the network: it holds the pools, hands out their slots, and is QP 1.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "net/capture.h"
+#include "net/fault_link.h"
+#include "net/network.h"
+#include "net/pool.h"
+#include "net/settings.h"
+#include "os/poller.h"
+
+namespace weft::net {
+
+inline constexpr size_t kMadBytes = 256;
+
+class Gateway;
+class SharedPort;
+
+// One client's use of a network, under that client's own settings. The port is open for as long as
+// it has a member, so keep this until the client's connections have finished closing.
+class Membership {
+ public:
+  Membership(const Membership&) = delete;
+  Membership& operator=(const Membership&) = delete;
+  ~Membership();
+
+  const Settings& settings() const { return settings_; }
+  const Network& network() const { return network_; }
+  const Pool& pool() const;
+
+  // Reserves a slot of the pool until this object dies: `wanted` (for a client that has outlived a
+  // broker), or else the next free one. Throws EUSERS if there is none.
+  uint32_t claim_slot(std::optional<uint32_t> wanted = std::nullopt);
+
+  // Sends a management datagram to QP 1 of `remote`, through this client's faults and capture.
+  // Returns false if network().obstacle_to(remote) forbids it.
+  bool send_mad(const os::IpAddress& local, const os::IpAddress& remote,
+                std::span<const uint8_t> mad, os::Time now);
+
+ private:
+  friend class Gateway;
+  Membership(Settings settings, Network network, std::shared_ptr<SharedPort> port);
+  Link& link();
+
+  Settings settings_;
+  Network network_;
+  std::shared_ptr<SharedPort> port_;
+  std::optional<uint32_t> slot_;
+  std::optional<CaptureFile> capture_file_;
+  std::optional<CaptureLink> capture_;
+  std::optional<FaultLink> faults_;
+};
+
+struct IncomingMad {
+  os::IpAddress local;
+  os::IpAddress remote;
+  std::span<const uint8_t> bytes;  // kMadBytes of them.
+  // A member on whose network it arrived, and which permits the sender: use it for an answer that
+  // belongs to no client. Before giving a request to a listener, ask that listener's own network.
+  Membership& via;
+};
+
+class Gateway {
+ public:
+  // Sockets are watched by `poller` under `tag`: call receive() when that fires.
+  Gateway(os::Poller& poller, uint64_t tag) : poller_(poller), tag_(tag) {}
+
+  // Opens the network that `settings` name, unless it is open. A client that has outlived a broker
+  // passes the pool that it still holds. Throws os::Error, with a message for the client's user.
+  std::shared_ptr<Membership> join(const Settings& settings, os::Fd surviving_pool = {});
+
+  // Hands over a bounded number of intact datagrams. `handle` may send, join and leave.
+  void receive(const std::function<void(const IncomingMad&)>& handle);
+
+  // Injected faults hold packets back: call on_deadline() by deadline().
+  os::Time deadline() const;
+  void on_deadline(os::Time now);
+
+  // Packets that were malformed, damaged, not for QP 1, or from a peer that no member permits.
+  uint64_t dropped() const { return dropped_; }
+
+ private:
+  std::vector<std::shared_ptr<Membership>> members() const;
+  void deliver(const SharedPort& port, const Train& train,
+               const std::function<void(const IncomingMad&)>& handle);
+
+  os::Poller& poller_;
+  uint64_t tag_;
+  std::vector<std::weak_ptr<Membership>> members_;
+  uint64_t dropped_ = 0;
+};
+
+}  // namespace weft::net

@@ -1,0 +1,170 @@
+#include "net/pool.h"
+
+#include <linux/filter.h>
+#include <netinet/udp.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <vector>
+
+#include "net/socket_options.h"
+#include "os/error.h"
+#include "os/thread.h"
+#include "os/unix_socket.h"
+
+namespace weft::net {
+namespace {
+
+// The kernel cuts these down to net.core.rmem_max and wmem_max, and charges only for what is used.
+constexpr int kSocketBufferBytes = 8 << 20;
+
+// A full send buffer holds the sender back for this long at most; then the packet counts as lost.
+constexpr timeval kSendPatience{0, 4000};
+
+// Whatever is only tried makes the socket faster or its reports fuller, or is of the other family.
+os::Fd open_udp_socket(int family, const Network& network) {
+  os::Fd fd(os::check(::socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0), "open a UDP socket"));
+  fd.close_on_fork();
+  if (!network.is_private()) {
+    const std::string& name = network.interface();
+    os::check(setsockopt(fd.get(), SOL_SOCKET, SO_BINDTODEVICE, name.c_str(),
+                         static_cast<socklen_t>(name.size())),
+              "tie a socket to the interface, which takes Linux 5.7 or later");
+  }
+  if (family == AF_INET6) {
+    set_option(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    set_option(fd, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
+    set_option(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO);
+    try_option(fd, IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
+    try_option(fd, IPPROTO_IPV6, IPV6_RECVHOPLIMIT, 1);
+    try_option(fd, IPPROTO_IPV6, IPV6_MULTICAST_ALL, 0);
+    try_option(fd, IPPROTO_UDP, UDP_NO_CHECK6_RX, 1);  // Adapters send no UDP checksum.
+  } else {
+    set_option(fd, IPPROTO_IP, IP_PKTINFO, 1);
+  }
+  // Besides forbidding fragments, this makes the IPv4 identification predictable: see wire/icrc.h.
+  set_option(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
+  try_option(fd, IPPROTO_IP, IP_RECVTOS, 1);
+  try_option(fd, IPPROTO_IP, IP_RECVTTL, 1);
+  try_option(fd, IPPROTO_IP, IP_MULTICAST_ALL, 0);
+  try_option(fd, IPPROTO_UDP, UDP_GRO, 1);
+  try_option(fd, SOL_SOCKET, SO_RCVBUF, kSocketBufferBytes);
+  try_option(fd, SOL_SOCKET, SO_SNDBUF, kSocketBufferBytes);
+  set_option(fd, SOL_SOCKET, SO_SNDTIMEO, kSendPatience);
+  return fd;
+}
+
+bool kernel_has_ipv6() { return bool{os::Fd(::socket(AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0))}; }
+
+int bind_to(const os::Fd& fd, const sockaddr_storage& address) {
+  return bind(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
+}
+
+void steer_by_qpn(const os::Fd& member) {
+  constexpr uint32_t kDestinationQpnWord = 4;
+  static_assert((kPoolSlots & (kPoolSlots - 1)) == 0);
+  std::array<sock_filter, 4> code{{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, kDestinationQpnWord),
+      BPF_STMT(BPF_ALU | BPF_RSH | BPF_K, kQpnBlockBits),
+      BPF_STMT(BPF_ALU | BPF_AND | BPF_K, kPoolSlots - 1),
+      BPF_STMT(BPF_RET | BPF_A, 0),
+  }};
+  set_option(member, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, sock_fprog{code.size(), code.data()});
+}
+
+std::vector<os::Fd> bind_group(const Network& network) {
+  sockaddr_storage address = os::IpAddress::loopback_v4().to_sockaddr(0);
+  if (!network.is_private()) {
+    const os::IpAddress any = kernel_has_ipv6() ? os::IpAddress{} : os::IpAddress::from_v4({});
+    address = any.to_sockaddr(wire::kRocePort);
+  }
+
+  // The first socket binds alone, or it would join the group of another fabric of the same user.
+  std::vector<os::Fd> sockets;
+  sockets.push_back(open_udp_socket(address.ss_family, network));
+  if (bind_to(sockets[0], address) != 0) {
+    if (errno != EADDRINUSE) os::fail_with_errno("bind a UDP socket on " + network.interface());
+    os::fail(EADDRINUSE,
+             "UDP port {} on {} is taken: by another weft fabric or user, or by the kernel's "
+             "Soft-RoCE (see `ss -ulpn` and `rdma link`)",
+             wire::kRocePort, network.interface());
+  }
+  set_option(sockets[0], SOL_SOCKET, SO_REUSEPORT, 1);
+  address = bound_address(sockets[0]);
+  while (sockets.size() < kPoolSlots) {
+    sockets.push_back(open_udp_socket(address.ss_family, network));
+    set_option(sockets.back(), SOL_SOCKET, SO_REUSEPORT, 1);
+    os::check(bind_to(sockets.back(), address), "share the UDP port");
+  }
+  steer_by_qpn(sockets[0]);
+  return sockets;
+}
+
+// A one-byte message with room for every socket of a pool.
+struct Parcel {
+  Parcel() = default;
+  Parcel(const Parcel&) = delete;
+  Parcel& operator=(const Parcel&) = delete;
+
+  char byte = 0;
+  iovec data{&byte, 1};
+  alignas(cmsghdr) char control[CMSG_SPACE(kPoolSlots * sizeof(int))]{};
+  msghdr message{nullptr, 0, &data, 1, control, sizeof control, 0};
+};
+
+}  // namespace
+
+Pool::Pool(const Network& network) {
+  const std::vector<os::Fd> sockets = bind_group(network);
+  Parcel parcel;
+  cmsghdr* rights = CMSG_FIRSTHDR(&parcel.message);
+  rights->cmsg_len = CMSG_LEN(kPoolSlots * sizeof(int));
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  for (size_t slot = 0; slot < kPoolSlots; ++slot) {
+    const int fd = sockets[slot].get();
+    std::memcpy(CMSG_DATA(rights) + slot * sizeof fd, &fd, sizeof fd);
+  }
+  auto ends = os::make_socket_pair();
+  os::check(sendmsg(ends.first.get(), &parcel.message, MSG_NOSIGNAL), "store the UDP sockets");
+  handle_ = std::move(ends.second);
+}
+
+os::Fd Pool::socket(uint32_t slot) const {
+  const os::NoCancellation no_cancellation;
+  Parcel parcel;
+  // Peeking copies the descriptors, and leaves the message where it is.
+  os::check(recvmsg(handle_.get(), &parcel.message, MSG_PEEK | MSG_DONTWAIT | MSG_CMSG_CLOEXEC),
+            "fetch a UDP socket");
+  const cmsghdr* rights = CMSG_FIRSTHDR(&parcel.message);
+  const size_t count = rights != nullptr ? (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int) : 0;
+  os::Fd wanted;
+  for (size_t index = 0; index < count; ++index) {
+    int fd = -1;
+    std::memcpy(&fd, CMSG_DATA(rights) + index * sizeof fd, sizeof fd);
+    os::Fd copy(fd);
+    if (index == slot) wanted = std::move(copy);
+  }
+  if (!wanted) os::fail(EMFILE, "cannot fetch a UDP socket: too many open files (see `ulimit -n`)");
+  wanted.close_on_fork();
+  return wanted;
+}
+
+os::Fd open_group_socket(const Network& network, const os::IpAddress& group, uint16_t port) {
+  sockaddr_storage address = group.to_sockaddr(port);
+  os::Fd fd = open_udp_socket(address.ss_family, network);
+  set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
+  if (!group.is_v4()) {
+    reinterpret_cast<sockaddr_in6&>(address).sin6_scope_id = network.interface_index();
+  }
+  os::check(bind_to(fd, address), "bind a socket to the group " + group.to_string());
+  const group_req request{network.interface_index(), address};
+  os::check(setsockopt(fd.get(), group.is_v4() ? IPPROTO_IP : IPPROTO_IPV6, MCAST_JOIN_GROUP,
+                       &request, sizeof request),
+            "join the group " + group.to_string());
+  return fd;
+}
+
+}  // namespace weft::net

@@ -1,0 +1,204 @@
+#include "net/udp_link.h"
+
+#include <netinet/udp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "net/socket_options.h"
+#include "os/log.h"
+#include "wire/icrc.h"
+
+namespace weft::net {
+namespace {
+
+template <class Value>
+void add_control(msghdr& header, int level, int type, const Value& value) {
+  auto* entry =
+      reinterpret_cast<cmsghdr*>(static_cast<char*>(header.msg_control) + header.msg_controllen);
+  std::memset(entry, 0, CMSG_SPACE(sizeof value));
+  entry->cmsg_len = CMSG_LEN(sizeof value);
+  entry->cmsg_level = level;
+  entry->cmsg_type = type;
+  std::memcpy(CMSG_DATA(entry), &value, sizeof value);
+  header.msg_controllen += CMSG_SPACE(sizeof value);
+}
+
+template <class Value>
+Value control_value(const cmsghdr* entry) {
+  Value value;
+  std::memcpy(&value, CMSG_DATA(entry), sizeof value);
+  return value;
+}
+
+void read_control(const cmsghdr* entry, Train& train) {
+  wire::Envelope& envelope = train.envelope;
+  const auto is = [&](int level, int type) {
+    return entry->cmsg_level == level && entry->cmsg_type == type;
+  };
+  if (is(IPPROTO_UDP, UDP_GRO)) {
+    train.packet_bytes = control_value<int>(entry);
+  } else if (is(IPPROTO_IP, IP_PKTINFO)) {
+    envelope.destination = os::IpAddress::from_v4(control_value<in_pktinfo>(entry).ipi_addr);
+  } else if (is(IPPROTO_IPV6, IPV6_PKTINFO)) {
+    envelope.destination = os::IpAddress::from_bytes(CMSG_DATA(entry));
+  } else if (is(IPPROTO_IP, IP_TTL) || is(IPPROTO_IPV6, IPV6_HOPLIMIT)) {
+    envelope.hop_limit = static_cast<uint8_t>(control_value<int>(entry));
+  } else if (is(IPPROTO_IP, IP_TOS)) {
+    envelope.traffic_class = control_value<uint8_t>(entry);
+  } else if (is(IPPROTO_IPV6, IPV6_TCLASS)) {
+    envelope.traffic_class = static_cast<uint8_t>(control_value<int>(entry));
+  }
+}
+
+// The kernel numbers a train's packets from 0.
+void seal_train(const Train& train) {
+  if (train.sealed) return;
+  wire::Icrc icrc(train.envelope, train.packet(0).size());
+  for (size_t index = 0, count = train.size(); index < count; ++index) {
+    const std::span<uint8_t> packet = train.packet(index);
+    if (packet.size() != icrc.packet_bytes()) icrc = wire::Icrc(train.envelope, packet.size());
+    icrc.seal(packet.data(), static_cast<uint16_t>(index));
+  }
+}
+
+}  // namespace
+
+UdpLink::UdpLink(os::Fd socket, const Network& network)
+    : socket_(std::move(socket)),
+      interface_index_(network.interface_index()),
+      segmentation_(try_option(socket_, IPPROTO_UDP, UDP_SEGMENT, 0)),
+      receive_buffer_(new uint8_t[kReceiveBatch * kReceiveBytes]) {
+  const sockaddr_storage address = bound_address(socket_);
+  family_ = address.ss_family;
+  port_ = ntohs(reinterpret_cast<const sockaddr_in&>(address).sin_port);  // Same place for IPv6.
+  for (size_t index = 0; index < kReceiveBatch; ++index) expect_incoming(index);
+}
+
+void UdpLink::loop_multicast(bool loop) {
+  try_option(socket_, IPPROTO_IP, IP_MULTICAST_LOOP, int{loop});
+  try_option(socket_, IPPROTO_IPV6, IPV6_MULTICAST_LOOP, int{loop});
+}
+
+void UdpLink::send(std::span<const Train> trains, os::Time) {
+  while (!trains.empty()) trains = trains.subspan(send_batch(trains));
+}
+
+// Returns how many trains are dealt with, which may be none if the call should be repeated.
+size_t UdpLink::send_batch(std::span<const Train> trains) {
+  std::array<MessageParts, kSendBatch> parts;
+  std::array<mmsghdr, kSendBatch> headers;
+  size_t count = 0;
+  for (; count < std::min(trains.size(), kSendBatch); ++count) {
+    if (!segmentation_ && trains[count].size() > 1) break;
+    seal_train(trains[count]);
+    describe_outgoing(trains[count], parts[count], headers[count].msg_hdr);
+  }
+  if (count == 0) {
+    send_apart(trains[0]);
+    return 1;
+  }
+
+  const long sent = syscall(SYS_sendmmsg, fd(), headers.data(), count, MSG_NOSIGNAL);
+  if (sent > 0) return sent;
+  const int error = errno;
+  if (error == EINTR) return 0;
+  if (trains[0].size() > 1 && (error == EIO || error == EINVAL)) {
+    // EIO: the interface has no checksum offload. EINVAL has many causes, so it is not remembered.
+    if (error == EIO) disable_segmentation();
+    send_apart(trains[0]);
+  } else {
+    report_failure(trains[0], error);
+  }
+  return 1;
+}
+
+void UdpLink::send_apart(const Train& train) {
+  std::array<Train, Train::kMaxPackets> packets;
+  for (size_t index = 0; index < train.size(); ++index) packets[index] = train.part(index, 1);
+  send(std::span(packets).first(train.size()), {});
+}
+
+void UdpLink::describe_outgoing(const Train& train, MessageParts& parts, msghdr& header) const {
+  const wire::Envelope& envelope = train.envelope;
+  const bool is_v4 = envelope.destination.is_v4();
+  parts.data = {train.bytes.data(), train.bytes.size()};
+  header = {&parts.peer, sizeof parts.peer, &parts.data, 1, parts.control.data(), 0, 0};
+
+  // The source address is always given, since the ICRC covers it.
+  if (is_v4) {
+    const sockaddr_in peer{AF_INET, htons(envelope.destination_port), envelope.destination.v4()};
+    std::memcpy(&parts.peer, &peer, sizeof peer);
+    const int via = envelope.destination.is_multicast() ? static_cast<int>(interface_index_) : 0;
+    add_control(header, IPPROTO_IP, IP_PKTINFO, in_pktinfo{via, envelope.source.v4(), {}});
+  } else {
+    parts.peer = {AF_INET6, htons(envelope.destination_port), 0, {}, interface_index_};
+    std::memcpy(&parts.peer.sin6_addr, &envelope.destination.bytes, sizeof(in6_addr));
+    in6_pktinfo source{{}, interface_index_};
+    std::memcpy(&source.ipi6_addr, &envelope.source.bytes, sizeof(in6_addr));
+    add_control(header, IPPROTO_IPV6, IPV6_PKTINFO, source);
+  }
+  if (train.bytes.size() > train.packet_bytes) {
+    add_control(header, IPPROTO_UDP, UDP_SEGMENT, static_cast<uint16_t>(train.packet_bytes));
+  }
+  const int level = is_v4 ? IPPROTO_IP : IPPROTO_IPV6;
+  if (envelope.traffic_class != 0) {
+    add_control(header, level, is_v4 ? IP_TOS : IPV6_TCLASS, int{envelope.traffic_class});
+  }
+  if (envelope.hop_limit != wire::kDefaultHopLimit || envelope.destination.is_multicast()) {
+    add_control(header, level, is_v4 ? IP_TTL : IPV6_HOPLIMIT, int{envelope.hop_limit});
+  }
+}
+
+void UdpLink::report_failure(const Train& train, int error) {
+  if (error == EAGAIN || error == ENOBUFS) return;  // Congestion, like any other loss.
+  if (std::exchange(reported_error_, error) == error) return;
+  const std::string peer = train.envelope.destination.to_string();
+  if (error == EMSGSIZE) {
+    os::log(os::LogLevel::kError,
+            "packets of {} bytes do not fit the path to {}: give the QP a smaller path MTU",
+            train.packet_bytes, peer);
+  } else {
+    os::log(os::LogLevel::kError, "cannot send to {}: {}", peer, os::describe_errno(error));
+  }
+}
+
+void UdpLink::expect_incoming(size_t index) {
+  MessageParts& parts = receive_parts_[index];
+  parts.data = {&receive_buffer_[index * kReceiveBytes], kReceiveBytes};
+  receive_headers_[index].msg_hdr = {&parts.peer,
+                                     sizeof parts.peer,
+                                     &parts.data,
+                                     1,
+                                     parts.control.data(),
+                                     parts.control.size(),
+                                     0};
+}
+
+std::span<const Train> UdpLink::receive() {
+  const long count =
+      syscall(SYS_recvmmsg, fd(), receive_headers_.data(), kReceiveBatch, MSG_DONTWAIT, nullptr);
+  size_t trains = 0;
+  for (long index = 0; index < count; ++index) {
+    msghdr& header = receive_headers_[index].msg_hdr;
+    const sockaddr_in6& peer = receive_parts_[index].peer;
+    const size_t length = receive_headers_[index].msg_len;
+    Train& train = received_[trains++];
+    train = {{}, {&receive_buffer_[index * kReceiveBytes], length}, std::max<size_t>(length, 1)};
+    train.envelope.source =
+        family_ == AF_INET6
+            ? os::IpAddress::from_bytes(&peer.sin6_addr)
+            : os::IpAddress::from_v4(reinterpret_cast<const sockaddr_in&>(peer).sin_addr);
+    train.envelope.source_port = ntohs(peer.sin6_port);
+    train.envelope.destination_port = port_;
+    for (cmsghdr* entry = CMSG_FIRSTHDR(&header); entry; entry = CMSG_NXTHDR(&header, entry)) {
+      read_control(entry, train);
+    }
+    expect_incoming(index);
+  }
+  return std::span(received_).first(trains);
+}
+
+}  // namespace weft::net

@@ -1,0 +1,5 @@
+find_library(ISAL_LIBRARY isal REQUIRED)
+
+weft_layer(weft_wire
+  SOURCES envelope.cpp icrc.cpp packet.cpp
+  USES weft_os ${ISAL_LIBRARY})

@@ -1,0 +1,52 @@
+#include "wire/envelope.h"
+
+#include "wire/big_endian.h"
+
+namespace weft::wire {
+namespace {
+
+constexpr uint16_t kDontFragment = 0x4000;
+constexpr size_t kIpv4ChecksumOffset = 10;
+
+uint16_t ipv4_header_checksum(const uint8_t* header) {
+  FieldReader in(header);
+  uint32_t sum = 0;
+  for (size_t i = 0; i < kIpv4HeaderBytes / 2; ++i) sum += in.u16();
+  sum = (sum & 0xffff) + (sum >> 16);
+  return static_cast<uint16_t>(~(sum + (sum >> 16)));
+}
+
+}  // namespace
+
+size_t encode_envelope(const Envelope& envelope, size_t packet_bytes, uint16_t ip_id,
+                       uint8_t* out) {
+  const auto udp_bytes = static_cast<uint16_t>(kUdpHeaderBytes + packet_bytes);
+  FieldWriter fields(out);
+  if (envelope.destination.is_v4()) {
+    fields.u8(0x45);
+    fields.u8(envelope.traffic_class);
+    fields.u16(static_cast<uint16_t>(kIpv4HeaderBytes + udp_bytes));
+    fields.u16(ip_id);
+    fields.u16(kDontFragment);
+    fields.u8(envelope.hop_limit);
+    fields.u8(IPPROTO_UDP);
+    fields.u16(0);
+    fields.raw(envelope.source.v4());
+    fields.raw(envelope.destination.v4());
+    FieldWriter(out + kIpv4ChecksumOffset).u16(ipv4_header_checksum(out));
+  } else {
+    fields.u32(6U << 28 | uint32_t{envelope.traffic_class} << 20);
+    fields.u16(udp_bytes);
+    fields.u8(IPPROTO_UDP);
+    fields.u8(envelope.hop_limit);
+    fields.raw(envelope.source.bytes);
+    fields.raw(envelope.destination.bytes);
+  }
+  fields.u16(envelope.source_port);
+  fields.u16(envelope.destination_port);
+  fields.u16(udp_bytes);
+  fields.u16(0);
+  return fields.position() - out;
+}
+
+}  // namespace weft::wire
