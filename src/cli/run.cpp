@@ -7,6 +7,7 @@
 #include "cli/environment.h"
 #include "cli/output.h"
 #include "cli/settings.h"
+#include "net/capture.h"
 #include "os/error.h"
 
 namespace weft::cli {
@@ -21,6 +22,8 @@ int run_program(const Arguments& arguments) {
   for (const auto& [name, value] : weft_variables(arguments)) {
     os::check(setenv(name.c_str(), value.c_str(), 1), "set " + name);
   }
+  // Only for the flag: a `weft run` that inherits the variable adds to its parent's capture.
+  if (arguments.has("--pcap")) net::CaptureFile::start_afresh(std::getenv("WEFT_PCAP"));
 
   std::vector<std::string> words = arguments.program;
   std::vector<char*> argv(words.size() + 1);

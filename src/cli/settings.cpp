@@ -3,7 +3,10 @@
 #include <strings.h>
 
 #include <cerrno>
+#include <filesystem>
 
+#include "net/network.h"
+#include "net/settings.h"
 #include "os/error.h"
 
 namespace weft::cli {
@@ -18,15 +21,58 @@ std::string one_of(std::initializer_list<const char*> choices, const std::string
   os::fail(EINVAL, "'{}' is not one of {}", value, listed);
 }
 
-std::string check_transport(const std::string& value) { return one_of({"auto", "ring"}, value); }
+std::string check_transport(const std::string& value) {
+  return one_of({"auto", "ring", "roce"}, value);
+}
+
+std::string check_interface(const std::string& value) {
+  net::Settings settings;
+  settings.interface = value;
+  try {
+    if (!value.empty()) return net::Network(settings).interface();
+  } catch (const os::Error& error) {
+    os::fail(EINVAL, "{}", error.what());
+  }
+  os::fail(EINVAL, "name a network interface, such as eth0");
+}
+
+// An empty list would allow everyone, which is not what an unset shell variable should bring about.
+std::string check_allowed(const std::string& value) {
+  if (value.find_first_not_of(" \t\r\n") == value.npos) {
+    os::fail(EINVAL, "name the peers, such as 10.0.0.0/24");
+  }
+  net::AllowList::parse(value);
+  return value;
+}
+
+std::string check_faults(const std::string& value) {
+  net::Faults::parse(value);
+  return value;
+}
+
+// The program may change its directory before it opens the device.
+std::string check_capture(const std::string& value) {
+  if (value.empty()) os::fail(EINVAL, "name a file");
+  return std::filesystem::absolute(value);
+}
 
 }  // namespace
 
 std::vector<Setting> settings() {
   return {
-      {{"--transport", "auto|ring", "How data moves on this host; ring uses shared rings alone"},
+      {{"--transport", "auto|ring|roce",
+        "How data moves on this host: ring uses shared rings alone, and roce UDP"},
        "WEFT_TRANSPORT",
        check_transport},
+      {{"--net", "IF", "Talk RoCEv2 to other hosts through this interface"},
+       "WEFT_NET",
+       check_interface},
+      {{"--allow", "CIDR", "Talk only to these other hosts", true}, "WEFT_ALLOW", check_allowed},
+      {{"--pcap", "FILE", "Capture RoCE packets, for Wireshark"}, "WEFT_PCAP", check_capture},
+      {{"--fault", "SPEC",
+        "Damage outgoing RoCE packets: drop=P,dup=P,reorder=P,corrupt=P,delay=MS,seed=N", true},
+       "WEFT_FAULT",
+       check_faults},
   };
 }
 

@@ -43,11 +43,11 @@ constexpr size_t kCookedHeaderBytes = 16;
 os::Fd open_capture(const std::string& path) {
   // It holds the program's data and keys, so only the user may read it.
   os::Fd file(os::check(open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600),
-                        "open the --pcap (WEFT_PCAP) file " + path));
+                        "open the capture file " + path));
   file.close_on_fork();
   struct stat status {};
   if (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
-    os::fail(EINVAL, "--pcap (WEFT_PCAP): {} is not a regular file", path);
+    os::fail(EINVAL, "cannot capture to {}: it is not a regular file", path);
   }
   return file;
 }
@@ -74,7 +74,7 @@ CaptureFile::CaptureFile(const std::string& path) : path_(path) {
   if (length == 0) {
     os::check(write(file_.get(), &ours, sizeof ours), "write to " + path);
   } else if (length != sizeof found || found != ours) {
-    os::fail(EEXIST, "--pcap (WEFT_PCAP): {} exists, and is not a capture of weft's", path);
+    os::fail(EEXIST, "cannot capture to {}: it exists, and weft did not write it", path);
   }
   lock_header(file_, F_UNLCK);
 }

@@ -27,8 +27,8 @@ uint32_t path_mtu_of(const std::string& interface) {
   for (uint32_t mtu = wire::kMaxPayloadBytes; mtu >= kSmallestPathMtu; mtu /= 2) {
     if (mtu + kHeaderRoom <= static_cast<uint32_t>(request.ifr_mtu)) return mtu;
   }
-  os::fail(EMSGSIZE, "--net (WEFT_NET): the MTU of {} is {}, and RoCE needs at least {}", interface,
-           request.ifr_mtu, kSmallestPathMtu + kHeaderRoom);
+  os::fail(EMSGSIZE, "the MTU of {} is {}, and RoCE needs at least {}", interface, request.ifr_mtu,
+           kSmallestPathMtu + kHeaderRoom);
 }
 
 std::string interface_names(const std::vector<os::InterfaceAddress>& entries) {
@@ -59,11 +59,11 @@ Network::Network(const Settings& settings)
     return;
   }
   if (interface_index_ == 0) {
-    os::fail(ENODEV, "--net (WEFT_NET): there is no interface '{}'; this host has {}", interface_,
+    os::fail(ENODEV, "there is no network interface '{}'; this host has {}", interface_,
              interface_names(entries));
   }
   if (addresses_.empty()) {
-    os::fail(ENETDOWN, "--net (WEFT_NET): {} is down, or has no IP address", interface_);
+    os::fail(ENETDOWN, "the interface {} is down, or has no IP address", interface_);
   }
   std::stable_partition(addresses_.begin(), addresses_.end(),
                         [](const os::IpAddress& address) { return !address.is_link_local(); });

@@ -47,9 +47,7 @@ double parse_probability(std::string_view name, std::string_view text) {
   const bool parsed = parse_number(text.substr(0, text.size() - percent), value);
   if (percent) value /= 100;
   if (parsed && value >= 0 && value <= 1) return value;
-  os::fail(EINVAL,
-           "--fault (WEFT_FAULT): {} takes a probability from 0 to 1, such as 0.02 or 2%, not '{}'",
-           name, text);
+  os::fail(EINVAL, "{} takes a probability from 0 to 1, such as 0.02 or 2%, not '{}'", name, text);
 }
 
 os::Duration parse_delay(std::string_view text) {
@@ -58,8 +56,7 @@ os::Duration parse_delay(std::string_view text) {
   if (parsed && value >= 0 && value <= kMaxDelayMilliseconds) {
     return os::Duration(static_cast<int64_t>(value * 1e6));
   }
-  os::fail(EINVAL, "--fault (WEFT_FAULT): delay takes milliseconds from 0 to {}, not '{}'",
-           kMaxDelayMilliseconds, text);
+  os::fail(EINVAL, "delay takes milliseconds from 0 to {}, not '{}'", kMaxDelayMilliseconds, text);
 }
 
 std::string variable(const char* name) {
@@ -72,6 +69,15 @@ std::string absolute(const std::string& path) {
   char directory[PATH_MAX];
   if (path.empty() || path[0] == '/' || getcwd(directory, sizeof directory) == nullptr) return path;
   return directory + ("/" + path);
+}
+
+template <class Value>
+Value parse_variable(const char* name, std::string_view text) {
+  try {
+    return Value::parse(text);
+  } catch (const os::Error& error) {
+    os::fail(error.code(), "{}: {}", name, error.what());
+  }
 }
 
 }  // namespace
@@ -88,7 +94,7 @@ AllowList AllowList::parse(std::string_view text) {
     unsigned bits = width;
     if (!address || (host.size() < item.size() && !parse_number(length, bits)) || bits > width) {
       os::fail(EINVAL,
-               "--allow (WEFT_ALLOW) takes addresses or prefixes, such as 10.0.0.0/24,fd00::/64, "
+               "expected addresses or prefixes, such as 10.0.0.0/24,fd00::/64, "
                "not '{}'",
                item);
     }
@@ -129,7 +135,7 @@ Faults Faults::parse(std::string_view text) {
       faults.delay = parse_delay(value);
     } else if (!same_word(name, "seed") || !parse_number(value, faults.seed)) {
       os::fail(EINVAL,
-               "--fault (WEFT_FAULT) takes drop=P,dup=P,reorder=P,corrupt=P,delay=MS,seed=N, "
+               "expected drop=P,dup=P,reorder=P,corrupt=P,delay=MS,seed=N, "
                "not '{}'",
                item);
     }
@@ -153,9 +159,9 @@ Settings Settings::decode(std::string_view encoded) {
   settings.encoded_ = encoded;
   settings.interface = trimmed(take_until(encoded, '\0'));
   settings.force_roce = same_word(trimmed(take_until(encoded, '\0')), "roce");
-  settings.allowed = AllowList::parse(take_until(encoded, '\0'));
+  settings.allowed = parse_variable<AllowList>("WEFT_ALLOW", take_until(encoded, '\0'));
   settings.capture_file = take_until(encoded, '\0');
-  settings.faults = Faults::parse(take_until(encoded, '\0'));
+  settings.faults = parse_variable<Faults>("WEFT_FAULT", take_until(encoded, '\0'));
   parse_number(take_until(encoded, '\0'), settings.network_namespace);
   return settings;
 }
