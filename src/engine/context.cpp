@@ -1,0 +1,37 @@
+#include "engine/context.h"
+
+#include "engine/qp/queue_pair.h"
+
+namespace weft::engine {
+
+Context::Context(Device& device) : verbs_context{}, device_(device) {
+  sz = sizeof(verbs_context);
+  context.abi_compat = __VERBS_ABI_IS_EXTENDED;
+  context.cmd_fd = -1;
+  context.async_fd = async_events_.fd();
+}
+
+Context::~Context() {
+  for (const auto& entry : objects_) {
+    auto* qp = dynamic_cast<QueuePair*>(entry.second.get());
+    if (qp != nullptr && qp->users() != 0) device_.detach_everywhere(*qp);
+  }
+  while (std::erase_if(objects_, [](const auto& entry) { return entry.first->users() == 0; }) !=
+         0) {
+  }
+}
+
+void Context::check_destroyable(const Object& object) const {
+  if (!objects_.contains(&object)) os::fail(EINVAL, "the object has already been destroyed");
+  if (object.users() != 0) {
+    os::fail(EBUSY, "it is still used by {} other object(s); destroy those first", object.users());
+  }
+}
+
+void Context::destroy(Object& object) {
+  check_destroyable(object);
+  async_events_.forget(object);
+  objects_.erase(&object);
+}
+
+}  // namespace weft::engine

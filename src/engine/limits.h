@@ -1,0 +1,32 @@
+// What the device advertises and enforces.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace weft::engine {
+
+inline constexpr uint32_t kMaxQps = 1U << 18;
+inline constexpr uint32_t kMaxRegions = 1U << 18;
+inline constexpr uint32_t kMaxWindows = 1U << 18;
+inline constexpr uint32_t kMaxCqs = 1U << 18;
+inline constexpr uint32_t kMaxSrqs = 1U << 18;
+inline constexpr uint32_t kMaxDomains = 1U << 18;
+inline constexpr uint32_t kMaxAddressHandles = 1U << 20;
+
+inline constexpr uint32_t kMaxQueueDepth = 1U << 15;
+inline constexpr uint32_t kMaxCqEntries = (1U << 22) - 1;
+inline constexpr uint32_t kMaxSges = 32;
+inline constexpr uint32_t kMaxInlineBytes = 1024;
+inline constexpr uint8_t kMaxReadsInFlight = 16;  // Atomics count as reads.
+inline constexpr uint32_t kMaxMessageBytes = 1U << 31;
+inline constexpr size_t kDeviceMemoryBytes = size_t{1} << 20;
+
+inline constexpr uint32_t kMaxMulticastGroups = 1024;
+inline constexpr uint32_t kMaxQpsPerMulticastGroup = 256;
+
+inline constexpr uint8_t kPortNumber = 1;
+inline constexpr uint32_t kGidTableSize = 64;
+inline constexpr uint16_t kDefaultPkey = 0xffff;
+
+}  // namespace weft::engine

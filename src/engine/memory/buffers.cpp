@@ -1,0 +1,48 @@
+#include "engine/memory/buffers.h"
+
+#include <algorithm>
+#include <atomic>
+
+namespace weft::engine {
+
+bool Buffers::resolve(const KeyTable& keys, std::span<const ibv_sge> list, uint64_t offset,
+                      uint64_t length, Access& access) {
+  count_ = 0;
+  size_ = length;
+  for (const ibv_sge& sge : list) {
+    if (length == 0) break;
+    if (offset >= sge.length) {
+      offset -= sge.length;
+      continue;
+    }
+    access.key = sge.lkey;
+    access.address = sge.addr + offset;
+    access.length = std::min(length, sge.length - offset);
+    std::byte* const memory = keys.translate(access);
+    if (memory == nullptr) return false;
+    pieces_[count_++] = {memory, access.length};
+    length -= access.length;
+    offset = 0;
+  }
+  return true;
+}
+
+void copy_tail_last(std::byte* destination, Bytes source) {
+  const size_t body = source.size() - std::min(source.size(), kWriteTailBytes);
+  if (body != 0) std::memcpy(destination, source.data(), body);
+  std::byte* const tail = destination + body;
+
+  if (source.size() >= kWriteTailBytes &&
+      reinterpret_cast<uintptr_t>(tail) % kWriteTailBytes == 0) {
+    uint64_t word = 0;
+    std::memcpy(&word, &source[body], sizeof word);
+    __atomic_store_n(reinterpret_cast<uint64_t*>(tail), word, __ATOMIC_RELEASE);
+    return;
+  }
+  for (size_t i = body; i < source.size(); ++i) {
+    __atomic_store_n(reinterpret_cast<uint8_t*>(destination + i), static_cast<uint8_t>(source[i]),
+                     __ATOMIC_RELEASE);
+  }
+}
+
+}  // namespace weft::engine

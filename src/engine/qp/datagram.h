@@ -1,0 +1,27 @@
+// UD messages: how they leave a QP, and which QPs they reach.
+#pragma once
+
+#include "engine/memory/buffers.h"
+#include "engine/qp/responder.h"
+#include "engine/qp/send_request.h"
+
+namespace weft::engine {
+
+inline constexpr uint32_t kMulticastQpn = 0xffffff;
+
+struct Datagram {
+  uint32_t source_qpn;
+  const DatagramTarget& target;
+  Psn psn;
+  Trailer trailer;
+  const Buffers& payload;
+};
+
+// Hands the host what a UD QP has posted. A request is complete once it is sent.
+void send_datagrams(QueuePair& qp);
+
+// Delivers to the QP `qpn`, or to each one that is attached to the multicast group `destination`.
+void deliver_datagram(Device& device, const os::IpAddress& destination, uint32_t qpn,
+                      const IncomingDatagram& datagram);
+
+}  // namespace weft::engine

@@ -1,0 +1,49 @@
+// Where a QP's or an address handle's packets go.
+#pragma once
+
+#include <array>
+
+#include "engine/memory/domain.h"
+
+namespace weft::engine {
+
+struct Path {
+  os::IpAddress source;
+  os::IpAddress destination;
+  uint32_t flow_label = 0;
+  uint8_t traffic_class = 0;
+  uint8_t hop_limit = 0;
+  uint8_t service_level = 0;
+};
+
+// Throws if the attributes are invalid or the destination is out of reach. Attributes with no GID
+// lead to this host.
+Path resolve_path(Device& device, const ibv_ah_attr& attributes);
+
+class AddressHandle : public Object, public ibv_ah {
+ public:
+  AddressHandle(Context& owner, ProtectionDomain& domain, const ibv_ah_attr& attributes)
+      : ibv_ah{&owner.context, &domain, owner.device().new_handle()},
+        share_(owner.device().quotas.address_handles),
+        domain_(&domain),
+        path_(resolve_path(owner.device(), attributes)) {}
+
+  const Path& path() const { return path_; }
+  uint32_t domain_id() const { return domain_->id(); }
+
+ private:
+  Quota::Share share_;
+  Use<ProtectionDomain> domain_;
+  Path path_;
+};
+
+// The 40 bytes at the front of a UD receive: an IPv6 header, or 20 unused bytes and an IPv4 one.
+using RouteHeader = std::array<std::byte, sizeof(ibv_grh)>;
+
+// `udp_bytes` is the length of the packet's UDP header and payload.
+RouteHeader make_route_header(const Path& path, size_t udp_bytes);
+
+// The attributes of the way back to the sender of `header`. Throws if it is not one of ours.
+ibv_ah_attr reverse_route(const Port& port, const RouteHeader& header);
+
+}  // namespace weft::engine

@@ -1,0 +1,178 @@
+// The requester's front door: checking work requests and copying them into the send queue.
+#include <cstring>
+
+#include "engine/qp/queue_pair.h"
+#include "engine/qp/requester.h"
+#include "engine/queues/refusal.h"
+
+namespace weft::engine {
+namespace {
+
+constexpr uint32_t kAtomicBytes = 8;
+constexpr uint32_t kControlledQkey = 1U << 31;
+
+void describe_operation(const ibv_send_wr& from, SendRequest& to) {
+  using Kind = Trailer::Kind;
+  const auto set = [&](Operation operation, Kind kind = Kind::kNothing) {
+    to.operation = operation;
+    to.trailer = {from.imm_data, kind, (from.send_flags & IBV_SEND_SOLICITED) != 0};
+  };
+  switch (from.opcode) {
+    case IBV_WR_SEND: return set(Operation::kSend);
+    case IBV_WR_SEND_WITH_IMM: return set(Operation::kSend, Kind::kImmediate);
+    case IBV_WR_SEND_WITH_INV: return set(Operation::kSend, Kind::kInvalidate);
+    case IBV_WR_RDMA_WRITE: return set(Operation::kWrite);
+    case IBV_WR_RDMA_WRITE_WITH_IMM: return set(Operation::kWrite, Kind::kImmediate);
+    case IBV_WR_ATOMIC_WRITE: return set(Operation::kAtomicWrite);
+    case IBV_WR_RDMA_READ: return set(Operation::kRead);
+    case IBV_WR_ATOMIC_CMP_AND_SWP: return set(Operation::kCompareSwap);
+    case IBV_WR_ATOMIC_FETCH_AND_ADD: return set(Operation::kFetchAdd);
+    case IBV_WR_BIND_MW: return set(Operation::kBind);
+    default: return set(Operation::kInvalidate);  // supports_opcode() has ruled out the rest.
+  }
+}
+
+int describe_bind(const ibv_send_wr& from, ibv_mw_type bindable, BindRequest& to) {
+  const ibv_mw* window = from.bind_mw.mw;
+  const ibv_mw_bind_info& info = from.bind_mw.bind_info;
+  if (window == nullptr || window->type != bindable) {
+    return refuse(EINVAL, "ibv_bind_mw binds type 1 windows, and IBV_WR_BIND_MW type 2");
+  }
+  if (info.mr == nullptr && info.length != 0) return refuse(EINVAL, "the bind names no region");
+  constexpr uint32_t kTagBits = 0xff;
+  to = {(window->rkey & ~kTagBits) | (from.bind_mw.rkey & kTagBits),
+        info.mr != nullptr ? info.mr->lkey : 0, info.addr, info.length, info.mw_access_flags};
+  return 0;
+}
+
+}  // namespace
+
+bool supports_opcode(ibv_qp_type type, ibv_wr_opcode opcode) {
+  switch (opcode) {
+    case IBV_WR_SEND:
+    case IBV_WR_SEND_WITH_IMM: return type != IBV_QPT_XRC_RECV;
+    case IBV_WR_RDMA_WRITE:
+    case IBV_WR_RDMA_WRITE_WITH_IMM:
+    case IBV_WR_BIND_MW:
+    case IBV_WR_LOCAL_INV:
+      return type == IBV_QPT_RC || type == IBV_QPT_XRC_SEND || type == IBV_QPT_UC;
+    case IBV_WR_SEND_WITH_INV:
+    case IBV_WR_RDMA_READ:
+    case IBV_WR_ATOMIC_CMP_AND_SWP:
+    case IBV_WR_ATOMIC_FETCH_AND_ADD:
+    case IBV_WR_ATOMIC_WRITE: return type == IBV_QPT_RC || type == IBV_QPT_XRC_SEND;
+    default: return false;
+  }
+}
+
+int Requester::stage(const ibv_send_wr& request, ibv_mw_type bindable) {
+  if (qp_.state() < IBV_QPS_RTS) {
+    return refuse(EINVAL, "QP {:#x} is in {}, and sends need RTS", qp_.number(),
+                  name_of(qp_.state()));
+  }
+  if (!supports_opcode(qp_.type(), request.opcode)) {
+    return refuse(EINVAL, "a {} QP has no opcode {}", name_of(qp_.type()),
+                  static_cast<int>(request.opcode));
+  }
+  if (occupied_ + staged_ == depth()) {
+    return refuse(ENOMEM,
+                  "all {} send slots of QP {:#x} are taken; they come free when a signalled "
+                  "request's completion is polled",
+                  depth(), qp_.number());
+  }
+
+  SendRequest& slot = slots_[posted_ + staged_];
+  describe_operation(request, slot);
+  slot.wr_id = request.wr_id;
+  slot.signalled = signal_all_ || (request.send_flags & IBV_SEND_SIGNALED) != 0;
+  slot.fenced = (request.send_flags & IBV_SEND_FENCE) != 0;
+  slot.fault = IBV_WC_SUCCESS;
+  slot.xrc_srqn = request.qp_type.xrc.remote_srqn & kNumberMask;
+  if (const int error = describe_data(request, slot)) return error;
+  if (const int error = describe_target(request, bindable, slot)) return error;
+  ++staged_;
+  return 0;
+}
+
+int Requester::describe_data(const ibv_send_wr& from, SendRequest& to) const {
+  to.length = 0;
+  to.sge_count = 0;
+  to.is_inline = to.operation == Operation::kAtomicWrite ||
+                 ((from.send_flags & IBV_SEND_INLINE) != 0 && to.operation <= Operation::kWrite);
+  if (to.operation >= Operation::kBind) return 0;
+
+  const uint32_t most_sges = to.is_inline ? kMaxInlineBytes : max_sges_;
+  if (const int error = check_sge_count(from.sg_list, from.num_sge, most_sges)) return error;
+  const std::span<const ibv_sge> list(from.sg_list, from.num_sge);
+  const uint64_t length = total_length(list);
+
+  if (to.is_inline) {
+    const uint32_t most = to.operation == Operation::kAtomicWrite ? kAtomicBytes : max_inline_;
+    if (length > most) {
+      return refuse(EINVAL, "{} inline bytes exceed the limit of {} on QP {:#x}", length, most,
+                    qp_.number());
+    }
+    std::byte* end = to.trailing();
+    for (const ibv_sge& sge : list) {
+      if (sge.length != 0) std::memcpy(end, reinterpret_cast<const void*>(sge.addr), sge.length);
+      end += sge.length;
+    }
+  } else {
+    auto* const sges = reinterpret_cast<ibv_sge*>(to.trailing());
+    for (const ibv_sge& sge : list) sges[to.sge_count++] = sge;
+  }
+
+  const bool eight_bytes = is_atomic(to.operation) || to.operation == Operation::kAtomicWrite;
+  const uint32_t longest =
+      qp_.type() == IBV_QPT_UD ? mtu_bytes(qp_.device().port().active_mtu) : kMaxMessageBytes;
+  if (eight_bytes ? length != kAtomicBytes : length > longest) {
+    to.fault = IBV_WC_LOC_LEN_ERR;
+  } else {
+    to.length = static_cast<uint32_t>(length);
+  }
+  return 0;
+}
+
+int Requester::describe_target(const ibv_send_wr& from, ibv_mw_type bindable,
+                               SendRequest& to) const {
+  if (qp_.type() == IBV_QPT_UD) {
+    const auto& ud = from.wr.ud;
+    if (ud.ah == nullptr) return refuse(EINVAL, "a UD send needs an address handle");
+    to.datagram = {
+        static_cast<const AddressHandle*>(ud.ah)->path(), ud.remote_qpn & kNumberMask,
+        (ud.remote_qkey & kControlledQkey) != 0 ? qp_.attributes().qkey : ud.remote_qkey};
+  } else if (to.operation == Operation::kBind) {
+    return describe_bind(from, bindable, to.bind);
+  } else if (is_atomic(to.operation)) {
+    const auto& atomic = from.wr.atomic;
+    to.remote.range = {atomic.remote_addr, atomic.rkey, to.length};
+    to.remote.operands = to.operation == Operation::kFetchAdd
+                             ? AtomicOperands{atomic.compare_add, 0}
+                             : AtomicOperands{atomic.swap, atomic.compare_add};
+  } else {
+    to.remote.range = {from.wr.rdma.remote_addr, from.wr.rdma.rkey, to.length};
+  }
+  return 0;
+}
+
+void Requester::commit() {
+  if (staged_ == 0) return;
+  occupied_ += staged_;
+  for (; staged_ != 0; --staged_) {
+    SendRequest& request = slots_[posted_++];
+    request.psn = next_psn_;
+    request.packets = request.operation >= Operation::kBind
+                          ? 0
+                          : packets_for(request.length, qp_.attributes().path_mtu);
+    next_psn_ = request.end_psn();
+  }
+  if (qp_.state() >= IBV_QPS_SQE) {
+    flush();
+  } else {
+    qp_.transmit();
+  }
+}
+
+void Requester::discard_staged() { staged_ = 0; }
+
+}  // namespace weft::engine

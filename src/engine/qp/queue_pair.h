@@ -1,0 +1,93 @@
+// A queue pair: its state, its attributes and its two halves.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "engine/names.h"
+#include "engine/qp/requester.h"
+#include "engine/qp/responder.h"
+#include "engine/qp/xrc_domain.h"
+
+namespace weft::engine {
+
+// Later rdma-core versions add functions at the end of ibv_qp_ex.
+struct ExtendedQp : ibv_qp_ex {
+  void* later_functions[8];
+};
+
+class QueuePair : public Object, public ExtendedQp {
+ public:
+  QueuePair(Context& owner, const ibv_qp_init_attr_ex& request);
+  ~QueuePair() override;
+
+  static QueuePair& of(ibv_qp* qp) {
+    return *static_cast<QueuePair*>(reinterpret_cast<ibv_qp_ex*>(qp));
+  }
+
+  // Throws, and changes nothing, if the change is not allowed.
+  void modify(const ibv_qp_attr& changes, int mask);
+  void query(ibv_qp_attr& attributes, ibv_qp_init_attr& creation);
+  ibv_qp_cap capacity() const;
+
+  Device& device() const { return device_; }
+  uint32_t number() const { return lease_.qpn(); }
+  ibv_qp_type type() const { return type_; }
+  bool reliable() const { return type_ != IBV_QPT_UC && type_ != IBV_QPT_UD; }
+  ibv_qp_state state() const { return attributes_.qp_state; }
+  // As last set; the PSNs among them are the starting ones.
+  const ibv_qp_attr& attributes() const { return attributes_; }
+  const Path& path() const { return path_; }
+  uint32_t domain_id() const { return domain_id_; }
+  XrcDomain* xrc_domain() const { return xrc_domain_.get(); }
+  bool blocks_own_multicast() const { return blocks_own_multicast_; }
+  // The transport keeps the record's expected_psn, from RTR on.
+  QpRecord& record() const { return lease_.record(); }
+  // For messages: "RC QP 0x401 of pid 812 (server)".
+  std::string description() const;
+
+  Requester& requester() { return requester_; }
+  Responder& responder() { return responder_; }
+  Connection* connection() const { return connection_.get(); }
+
+  // Sends whatever may be sent.
+  void transmit();
+
+  // ---- For the requester and responder.
+
+  // Adds a completion to `cq`. If that has overflowed, the QP fails.
+  void report(CompletionQueue& cq, const Completion& completion, bool solicited) {
+    if (!cq.push(completion, solicited)) fail(IBV_EVENT_QP_FATAL);
+  }
+  void raise(ibv_event_type event);
+  // A request has arrived in RTR.
+  void note_communication();
+  // A request has failed: a reliable QP enters ERR, another SQE.
+  void stop_sending();
+  // Enters ERR, and says why through an asynchronous event.
+  void fail(ibv_event_type event);
+  void enter_error();
+
+ private:
+  void enter(ibv_qp_state previous, const ibv_qp_attr& changes, int mask);
+  void withdraw();
+  void publish();
+
+  Context& owner_;
+  Device& device_;
+  ibv_qp_type type_;
+  Quota::Share share_;
+  Use<ProtectionDomain> domain_;
+  Use<XrcDomain> xrc_domain_;
+  uint32_t domain_id_;
+  bool blocks_own_multicast_;
+  bool established_ = false;
+  ibv_qp_attr attributes_{};
+  Path path_;
+  QpNumbers::Lease lease_;
+  Requester requester_;
+  Responder responder_;
+  std::unique_ptr<Connection> connection_;
+};
+
+}  // namespace weft::engine

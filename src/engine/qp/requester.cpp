@@ -1,0 +1,246 @@
+#include "engine/qp/requester.h"
+
+#include <algorithm>
+#include <array>
+
+#include "engine/qp/queue_pair.h"
+#include "os/log.h"
+
+namespace weft::engine {
+namespace {
+
+constexpr uint8_t kEndlessRnrRetries = 7;
+
+struct OperationTraits {
+  const char* name;
+  ibv_wc_opcode completes_as;
+  Traffic QpCounters::*counter;
+};
+
+const OperationTraits& traits_of(Operation operation) {
+  static constexpr std::array<OperationTraits, 8> kTraits{{
+      {"send", IBV_WC_SEND, &QpCounters::sends},
+      {"write", IBV_WC_RDMA_WRITE, &QpCounters::writes},
+      {"atomic write", IBV_WC_ATOMIC_WRITE, &QpCounters::writes},
+      {"read", IBV_WC_RDMA_READ, &QpCounters::reads},
+      {"compare-and-swap", IBV_WC_COMP_SWAP, &QpCounters::atomics},
+      {"fetch-and-add", IBV_WC_FETCH_ADD, &QpCounters::atomics},
+      {"window bind", IBV_WC_BIND_MW, nullptr},
+      {"local invalidate", IBV_WC_LOCAL_INV, nullptr},
+  }};
+  return kTraits[static_cast<size_t>(operation)];
+}
+
+}  // namespace
+
+const char* name_of(Operation operation) { return traits_of(operation).name; }
+
+Requester::Requester(QueuePair& qp, CompletionQueue* cq, const ibv_qp_cap& capacity,
+                     bool signal_all)
+    : qp_(qp),
+      cq_(cq),
+      max_sges_(cq != nullptr ? std::max(capacity.max_send_sge, 1U) : 0),
+      max_inline_(cq != nullptr ? capacity.max_inline_data : 0),
+      signal_all_(signal_all) {
+  if (cq == nullptr) return;
+  check_queue_shape(capacity.max_send_wr, max_sges_);
+  if (max_inline_ > kMaxInlineBytes) {
+    os::fail(EINVAL, "inline data is at most {} bytes, not {}", kMaxInlineBytes, max_inline_);
+  }
+  slots_ = {capacity.max_send_wr, std::max<size_t>(max_sges_ * sizeof(ibv_sge), max_inline_)};
+}
+
+SendRequest* Requester::find_next() {
+  while (cursor_ != posted_) {
+    SendRequest& request = slots_[cursor_];
+    if (!may_start(request)) return nullptr;
+
+    // A request with several buffers, or a long one, must not go out in part.
+    if (request.fault == IBV_WC_SUCCESS &&
+        (request.packets > 1 || request.sge_count > 1 || needs_response(request.operation))) {
+      check_keys(request);
+    }
+    if (request.fault == IBV_WC_SUCCESS && request.operation < Operation::kBind) return &request;
+    if (in_flight() != 0) return nullptr;
+    if (request.fault == IBV_WC_SUCCESS) {
+      run_local(request);
+    } else {
+      fail_oldest(static_cast<ibv_wc_status>(request.fault), explain_fault(request));
+    }
+  }
+  return nullptr;
+}
+
+bool Requester::may_start(const SendRequest& request) const {
+  if (qp_.state() == IBV_QPS_SQD && cursor_ == drain_end_) return false;
+  if (request.fenced && reads_in_flight_ != 0) return false;
+  // Adapters keep this limit as a logarithm, so zero allows one.
+  return !needs_response(request.operation) ||
+         reads_in_flight_ < std::max<uint32_t>(qp_.attributes().max_rd_atomic, 1);
+}
+
+void Requester::check_keys(SendRequest& request) const {
+  const KeyTable& keys = qp_.device().keys();
+  Access access = local_access(request);
+  for (const ibv_sge& sge : request.sges()) {
+    access.address = sge.addr;
+    access.length = sge.length;
+    const Grant* grant = keys.find(sge.lkey);
+    if (sge.length != 0 && (grant == nullptr || check_access(*grant, access) != KeyFault::kNone)) {
+      request.fault = IBV_WC_LOC_PROT_ERR;
+    }
+  }
+}
+
+std::string Requester::explain_fault(const SendRequest& request) const {
+  if (request.fault == IBV_WC_LOC_LEN_ERR) {
+    return "its length is not allowed: atomics take 8 bytes, UD one MTU, and others 2 GiB";
+  }
+  const KeyTable& keys = qp_.device().keys();
+  Access access = local_access(request);
+  Buffers().resolve(keys, request.sges(), 0, request.length, access);
+  return "in its own buffer, " + keys.explain(access);
+}
+
+void Requester::run_local(const SendRequest& request) {
+  KeyTable& keys = qp_.device().keys();
+  const WindowFault fault = request.operation == Operation::kBind
+                                ? Window::bind(keys, request.bind, qp_.domain_id(), qp_.number())
+                                : Window::invalidate(keys, request.trailer.value, qp_.domain_id());
+  if (fault) {
+    fail_oldest(IBV_WC_MW_BIND_ERR, *fault);
+  } else {
+    complete_oldest();
+  }
+}
+
+void Requester::rewind() {
+  cursor_ = completed_;
+  reads_in_flight_ = 0;
+}
+
+Access Requester::local_access(const SendRequest& request) const {
+  const bool stores = request.operation >= Operation::kRead;
+  return {.right = stores ? uint32_t{IBV_ACCESS_LOCAL_WRITE} : kLocalRead,
+          .domain = qp_.domain_id()};
+}
+
+bool Requester::buffers(SendRequest& request, uint32_t offset, uint32_t length, Buffers& out) {
+  if (request.is_inline) {
+    out.assign(request.trailing() + offset, length);
+    return true;
+  }
+  Access access = local_access(request);
+  if (out.resolve(qp_.device().keys(), request.sges(), offset, length, access)) return true;
+  request.fault = IBV_WC_LOC_PROT_ERR;
+  return false;
+}
+
+bool Requester::place_response(uint32_t offset, Bytes data) {
+  SendRequest& request = at(0);
+  if (offset > request.length || data.size() > request.length - offset) {
+    fail_oldest(IBV_WC_BAD_RESP_ERR, "the response is longer than the request");
+    return false;
+  }
+  Buffers destination;
+  if (!buffers(request, offset, static_cast<uint32_t>(data.size()), destination)) {
+    fail_oldest(IBV_WC_LOC_PROT_ERR, explain_fault(request));
+    return false;
+  }
+  destination.fill_from(data.data());
+  return true;
+}
+
+void Requester::complete_oldest() {
+  const SendRequest& request = at(0);
+  if (const auto counter = traits_of(request.operation).counter) {
+    (qp_.record().counters.*counter).count(request.length);
+  }
+  restore_retries();
+  retire_oldest(IBV_WC_SUCCESS);
+  if (notify_when_drained_) report_if_drained();
+}
+
+void Requester::fail_oldest(ibv_wc_status status, std::string_view why) {
+  const SendRequest& request = at(0);
+  os::log(os::LogLevel::kError, "{}: a {} of {} bytes (wr_id {:#x}) failed with \"{}\": {}",
+          qp_.description(), name_of(request.operation), request.length, request.wr_id,
+          name_of(status), why);
+  qp_.record().counters.errors.add(1);
+  retire_oldest(status);
+  qp_.stop_sending();
+}
+
+void Requester::retire_oldest(ibv_wc_status status) {
+  const SendRequest& request = at(0);
+  if (in_flight() == 0) {
+    ++cursor_;
+  } else if (needs_response(request.operation)) {
+    --reads_in_flight_;
+  }
+  ++completed_;
+  ++unreported_;
+  if (!request.signalled && status == IBV_WC_SUCCESS) return;
+
+  Completion completion{.wc = {.wr_id = request.wr_id, .status = status, .qp_num = qp_.number()},
+                        .occupied_slots = &occupied_,
+                        .slots = std::exchange(unreported_, 0)};
+  if (status ==
+      IBV_WC_SUCCESS) {  // Otherwise these are undefined, and programs must not need them.
+    completion.wc.opcode = traits_of(request.operation).completes_as;
+    completion.wc.byte_len = request.length;
+  }
+  qp_.report(*cq_, completion, false);
+}
+
+bool Requester::spend_retry(std::string_view why) {
+  const uint8_t allowed = qp_.attributes().retry_cnt;
+  if (retries_used_ >= allowed) {
+    fail_oldest(IBV_WC_RETRY_EXC_ERR, os::format("{}; retry_cnt is {}", why, allowed));
+    return false;
+  }
+  ++retries_used_;
+  qp_.record().counters.retries.add(1);
+  return true;
+}
+
+bool Requester::spend_rnr_retry() {
+  const uint8_t allowed = qp_.attributes().rnr_retry;
+  if (allowed != kEndlessRnrRetries && rnr_retries_used_++ >= allowed) {
+    fail_oldest(IBV_WC_RNR_RETRY_EXC_ERR,
+                os::format("the peer had no receive posted, and rnr_retry is {}; post receives "
+                           "earlier, or set it to 7 to wait",
+                           allowed));
+    return false;
+  }
+  retries_used_ = 0;
+  qp_.record().counters.rnr_retries.add(1);
+  return true;
+}
+
+void Requester::begin_draining(bool notify) {
+  drain_end_ = posted_;
+  notify_when_drained_ = notify;
+  if (notify) report_if_drained();
+}
+
+bool Requester::draining() const { return qp_.state() == IBV_QPS_SQD && completed_ != drain_end_; }
+
+void Requester::report_if_drained() {
+  if (draining()) return;
+  notify_when_drained_ = false;
+  if (qp_.state() == IBV_QPS_SQD) qp_.raise(IBV_EVENT_SQ_DRAINED);
+}
+
+void Requester::flush() {
+  while (incomplete() != 0) retire_oldest(IBV_WC_WR_FLUSH_ERR);
+}
+
+void Requester::reset() {
+  if (cq_) cq_->discard(occupied_);
+  completed_ = cursor_ = posted_ = staged_ = occupied_ = unreported_ = reads_in_flight_ = 0;
+  notify_when_drained_ = false;
+  restore_retries();
+}
+
+}  // namespace weft::engine

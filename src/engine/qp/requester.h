@@ -1,0 +1,122 @@
+// The sending half of a QP: its send queue, and the rules of order, completion and retry.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "engine/memory/buffers.h"
+#include "engine/qp/send_request.h"
+#include "engine/queues/completion_queue.h"
+#include "engine/queues/slots.h"
+
+namespace weft::engine {
+
+class QueuePair;
+
+bool supports_opcode(ibv_qp_type type, ibv_wr_opcode opcode);
+
+// A transport drives it like this:
+//
+//   while (SendRequest* request = next()) { send it, using buffers(); started(); }
+//   on an acknowledgement:  complete_oldest(), once for each request that it covers
+//   on a NAK or a timeout:  spend_retry() or spend_rnr_retry(), then rewind(); or fail_oldest()
+//
+// Any of those calls may put the QP in error. Then nothing is in flight and next() returns null.
+class Requester {
+ public:
+  // `cq` is null for a QP that cannot send. Throws if `capacity` passes the device's limits.
+  Requester(QueuePair& qp, CompletionQueue* cq, const ibv_qp_cap& capacity, bool signal_all);
+  ~Requester() { reset(); }
+
+  // ---- For the program (posting.cpp). Requests are staged one by one, then all go or none.
+
+  // Returns 0 or an errno value. Only ibv_bind_mw may bind a type 1 window.
+  int stage(const ibv_send_wr& request, ibv_mw_type bindable = IBV_MW_TYPE_2);
+  void commit();
+  void discard_staged();
+
+  // ---- For transports.
+
+  // The request to send now, or null if there is none or it must wait: for a fence, for the limit
+  // on reads, or for earlier requests because it is faulty or local. Local ones are run here.
+  SendRequest* next() { return cursor_ == posted_ ? nullptr : find_next(); }
+  // The whole of next() has been sent.
+  void started() { reads_in_flight_ += needs_response(slots_[cursor_++].operation) ? 1 : 0; }
+  // Makes the oldest request next() again.
+  void rewind();
+
+  // Requests that are started and not complete. They are at(0), at(1)...; next() follows them.
+  uint32_t in_flight() const { return cursor_ - completed_; }
+  uint32_t incomplete() const { return posted_ - completed_; }
+  SendRequest& at(uint32_t position) const { return slots_[completed_ + position]; }
+
+  // Part of a request's local memory: the source of a send or write, else the destination. If that
+  // is not accessible it returns false, and the request is faulty: next() fails it in its turn.
+  bool buffers(SendRequest& request, uint32_t offset, uint32_t length, Buffers& out);
+  // Stores part of the response to the oldest request. On false, that request has failed.
+  bool place_response(uint32_t offset, Bytes data);
+
+  // The oldest request need not be in flight: an acknowledgement may overtake a rewind.
+  void complete_oldest();
+  void fail_oldest(ibv_wc_status status, std::string_view why);
+
+  // Each uses up one attempt, or if none is left fails the oldest request and returns false.
+  bool spend_retry(std::string_view why);
+  bool spend_rnr_retry();
+  // The peer has made progress. complete_oldest() implies it.
+  void restore_retries() { retries_used_ = rnr_retries_used_ = 0; }
+
+  // ---- For the QP.
+
+  CompletionQueue* cq() const { return cq_.get(); }
+  uint32_t depth() const { return slots_.count(); }
+  uint32_t max_sges() const { return max_sges_; }
+  uint32_t max_inline() const { return max_inline_; }
+  // Requests that are posted and whose slots no polled completion has freed.
+  uint32_t occupied() const { return occupied_; }
+  bool signals_all() const { return signal_all_; }
+  Psn next_psn() const { return next_psn_; }
+  void set_next_psn(Psn psn) { next_psn_ = psn; }
+
+  // Entering SQD: what has been posted so far still goes out, and the rest waits.
+  void begin_draining(bool notify);
+  bool draining() const;
+  void flush();
+  void reset();
+
+ private:
+  SendRequest* find_next();
+  bool may_start(const SendRequest& request) const;
+  void check_keys(SendRequest& request) const;
+  std::string explain_fault(const SendRequest& request) const;
+  void run_local(const SendRequest& request);
+  void retire_oldest(ibv_wc_status status);
+  void report_if_drained();
+  Access local_access(const SendRequest& request) const;
+
+  int describe_target(const ibv_send_wr& from, ibv_mw_type bindable, SendRequest& to) const;
+  int describe_data(const ibv_send_wr& from, SendRequest& to) const;
+
+  QueuePair& qp_;
+  Use<CompletionQueue> cq_;
+  Slots<SendRequest> slots_;
+  uint32_t max_sges_;
+  uint32_t max_inline_;
+  bool signal_all_;
+
+  // Counters that wrap, in the order completed_ <= cursor_ <= posted_.
+  uint32_t completed_ = 0;
+  uint32_t cursor_ = 0;
+  uint32_t posted_ = 0;
+  uint32_t staged_ = 0;
+  uint32_t occupied_ = 0;
+  uint32_t unreported_ = 0;  // Complete and unsignalled: the next completion frees their slots.
+  uint32_t reads_in_flight_ = 0;
+  uint32_t drain_end_ = 0;
+  bool notify_when_drained_ = false;
+  uint8_t retries_used_ = 0;
+  uint8_t rnr_retries_used_ = 0;
+  Psn next_psn_{0};
+};
+
+}  // namespace weft::engine

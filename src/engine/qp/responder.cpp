@@ -1,0 +1,291 @@
+#include "engine/qp/responder.h"
+
+#include "engine/qp/queue_pair.h"
+#include "engine/queues/refusal.h"
+#include "os/log.h"
+
+namespace weft::engine {
+
+Responder::Responder(QueuePair& qp, CompletionQueue* cq, SharedReceiveQueue* srq,
+                     const ibv_qp_cap& capacity)
+    : qp_(qp), cq_(cq), srq_(srq) {
+  if (cq != nullptr && srq == nullptr) queue_ = {capacity.max_recv_wr, capacity.max_recv_sge};
+  receive_sges_.resize(cq == nullptr ? kMaxSges : source_queue().max_sges());
+}
+
+int Responder::post(const ibv_recv_wr& request) {
+  if (!cq_ || srq_) return refuse(EINVAL, "QP {:#x} has no receive queue of its own", qp_.number());
+  if (qp_.state() == IBV_QPS_RESET) {
+    return refuse(EINVAL, "QP {:#x} is in RESET; move it to INIT first", qp_.number());
+  }
+  const int error = queue_.post(request);
+  if (qp_.state() == IBV_QPS_ERR) flush();
+  return error;
+}
+
+bool Responder::ready() const {
+  return qp_.state() >= IBV_QPS_RTR && qp_.state() < IBV_QPS_ERR && qp_.type() != IBV_QPT_XRC_SEND;
+}
+
+Verdict Responder::begin(Operation operation, const RemoteRange& range, uint32_t srqn) {
+  if (qp_.state() == IBV_QPS_RTR) qp_.note_communication();
+  operation_ = operation;
+  range_ = range;
+  placed_ = 0;
+  if (qp_.type() == IBV_QPT_XRC_RECV) {
+    release_receive();
+    srqn_ = srqn;
+    if (xrc_srq(srqn) == nullptr) {
+      return reject_invalid(os::format("the QP's XRC domain has no SRQ {:#x}", srqn));
+    }
+  }
+  if (operation == Operation::kSend) return claim_receive() ? Verdict::kAccepted : not_ready();
+
+  if ((qp_.record().terms.remote_rights & remote_right_for(operation)) == 0) {
+    return reject_invalid(
+        os::format("qp_access_flags ({:#x}) or max_dest_rd_atomic ({}) forbids it",
+                   qp_.attributes().qp_access_flags, qp_.attributes().max_dest_rd_atomic));
+  }
+  if (range.length > kMaxMessageBytes) return reject_invalid("it is longer than 2 GiB");
+  if ((is_atomic(operation) || operation == Operation::kAtomicWrite) &&
+      (range.address % sizeof(uint64_t) != 0 || range.length != sizeof(uint64_t))) {
+    return reject_invalid(os::format("{} bytes at {:#x} are not an aligned 8-byte word",
+                                     range.length, range.address));
+  }
+  std::byte* memory = nullptr;
+  const Verdict verdict = translate(operation, range, srqn, memory);
+  if (verdict == Verdict::kAccepted && operation == Operation::kRead) {
+    qp_.record().counters.served.count(range.length);
+  }
+  return verdict;
+}
+
+Verdict Responder::place(Bytes data) {
+  return operation_ == Operation::kSend ? scatter(data) : store(data, false);
+}
+
+Verdict Responder::finish(Bytes data, const Trailer& trailer) {
+  ibv_wc completion{.opcode = IBV_WC_RECV};
+  if (operation_ == Operation::kSend) {
+    if (const Verdict verdict = scatter(data); verdict != Verdict::kAccepted) return verdict;
+  } else {
+    const bool completes = trailer.kind == Trailer::Kind::kImmediate;
+    if (completes && !claim_receive()) return not_ready();
+    if (const Verdict verdict = store(data, true); verdict != Verdict::kAccepted) return verdict;
+    qp_.record().counters.served.count(placed_);
+    if (!completes) return Verdict::kAccepted;
+    completion.opcode = IBV_WC_RECV_RDMA_WITH_IMM;
+  }
+
+  if (trailer.kind == Trailer::Kind::kInvalidate) {
+    if (const WindowFault fault = Window::invalidate_for_peer(qp_.device().keys(), trailer.value,
+                                                              receive_domain(), qp_.number())) {
+      return fail_receive(Verdict::kInvalidRequest, IBV_WC_MW_BIND_ERR, *fault);
+    }
+  }
+  completion.src_qp = qp_.attributes().dest_qp_num;
+  deliver(completion, trailer);
+  return Verdict::kAccepted;
+}
+
+Verdict Responder::read(const RemoteRange& part, uint32_t srqn, Bytes& data) {
+  std::byte* memory = nullptr;
+  const Verdict verdict = translate(Operation::kRead, part, srqn, memory);
+  if (verdict == Verdict::kAccepted) data = {memory, part.length};
+  return verdict;
+}
+
+Verdict Responder::atomic(const AtomicOperands& operands, uint64_t& original) {
+  std::byte* memory = nullptr;
+  if (const Verdict verdict = translate(operation_, range_, srqn_, memory);
+      verdict != Verdict::kAccepted) {
+    return verdict;
+  }
+  if (reinterpret_cast<uintptr_t>(memory) % sizeof(uint64_t) != 0) {
+    return reject_invalid("the word is not aligned in memory, since its region starts unaligned");
+  }
+  auto* const word = reinterpret_cast<uint64_t*>(memory);
+  if (operation_ == Operation::kFetchAdd) {
+    original = __atomic_fetch_add(word, operands.swap_or_add, __ATOMIC_SEQ_CST);
+  } else {
+    original = operands.compare;
+    __atomic_compare_exchange_n(word, &original, operands.swap_or_add, false, __ATOMIC_SEQ_CST,
+                                __ATOMIC_SEQ_CST);
+  }
+  qp_.record().counters.served.count(sizeof original);
+  return Verdict::kAccepted;
+}
+
+void Responder::receive(const IncomingDatagram& datagram) {
+  if (!ready() || qp_.type() != IBV_QPT_UD) return;
+  if (datagram.qkey != qp_.attributes().qkey) {
+    ++qp_.device().port().qkey_violations;
+    os::log(os::LogLevel::kInfo, "{} dropped a message with Q_Key {:#x}; its own is {:#x}",
+            qp_.description(), datagram.qkey, qp_.attributes().qkey);
+    return;
+  }
+  if (!claim_receive()) {
+    not_ready();
+    return;
+  }
+  placed_ = 0;
+  if (scatter(datagram.route) == Verdict::kAccepted &&
+      scatter(datagram.payload) == Verdict::kAccepted) {
+    deliver({.opcode = IBV_WC_RECV, .src_qp = datagram.source_qpn, .wc_flags = IBV_WC_GRH},
+            datagram.trailer);
+  }
+}
+
+// ---- Memory.
+
+Verdict Responder::translate(Operation operation, const RemoteRange& range, uint32_t srqn,
+                             std::byte*& memory) {
+  if (range.length == 0) return Verdict::kAccepted;  // Nothing is checked for an empty request.
+  uint32_t domain = qp_.domain_id();
+  if (qp_.type() == IBV_QPT_XRC_RECV) {
+    const SharedReceiveQueue* srq = xrc_srq(srqn);
+    domain = srq != nullptr ? srq->domain_id() : 0;
+  }
+  const Access access{range.key,   remote_right_for(operation), range.address, range.length, domain,
+                      qp_.number()};
+  const KeyTable& keys = qp_.device().keys();
+  memory = keys.translate(access);
+  if (memory != nullptr) return Verdict::kAccepted;
+  operation_ = operation;
+  return fail(Verdict::kAccessError, keys.explain(access));
+}
+
+Verdict Responder::store(Bytes data, bool last) {
+  const uint64_t end = placed_ + data.size();
+  if (end > range_.length || (last && end != range_.length)) {
+    return reject_invalid("its packets do not add up to its length");
+  }
+  std::byte* memory = nullptr;
+  const RemoteRange part{range_.address + placed_, range_.key, static_cast<uint32_t>(data.size())};
+  const Verdict verdict = translate(operation_, part, srqn_, memory);
+  if (verdict != Verdict::kAccepted || data.empty()) return verdict;
+  copy_tail_last(memory, data);
+  placed_ = end;
+  return verdict;
+}
+
+Verdict Responder::scatter(Bytes data) {
+  if (placed_ + data.size() > receive_bytes_) {
+    return fail_receive(
+        Verdict::kInvalidRequest, IBV_WC_LOC_LEN_ERR,
+        os::format("the message has at least {} bytes{}, and the receive holds {}",
+                   placed_ + data.size(), qp_.type() == IBV_QPT_UD ? " with its 40-byte GRH" : "",
+                   receive_bytes_));
+  }
+  const KeyTable& keys = qp_.device().keys();
+  Access access{.right = IBV_ACCESS_LOCAL_WRITE, .domain = receive_domain()};
+  Buffers destination;
+  if (!destination.resolve(keys, {receive_sges_.data(), receive_sge_count_}, placed_, data.size(),
+                           access)) {
+    return fail_receive(Verdict::kOperationError, IBV_WC_LOC_PROT_ERR, keys.explain(access));
+  }
+  destination.fill_from(data.data());
+  placed_ += data.size();
+  return Verdict::kAccepted;
+}
+
+// ---- Receives.
+
+SharedReceiveQueue* Responder::xrc_srq(uint32_t srqn) const {
+  const auto& srqs = qp_.device().xrc_srqs;
+  const auto found = srqs.find(srqn);
+  if (found == srqs.end() || found->second->xrc_domain()->id() != qp_.xrc_domain()->id())
+    return nullptr;
+  return found->second;
+}
+
+ReceiveQueue& Responder::source_queue() { return srq_ ? srq_->queue : queue_; }
+
+uint32_t Responder::receive_domain() const { return srq_ ? srq_->domain_id() : qp_.domain_id(); }
+
+bool Responder::claim_receive() {
+  if (has_receive_) return true;
+  SharedReceiveQueue* srq = cq_ ? srq_.get() : xrc_srq(srqn_);
+  const ReceiveRequest* request = srq != nullptr ? srq->take() : queue_.take();
+  if (request == nullptr) return false;
+  if (!cq_) srq_ = Use(srq);
+
+  has_receive_ = true;
+  receive_wr_id_ = request->wr_id;
+  receive_sge_count_ = 0;
+  for (const ibv_sge& sge : request->sges()) receive_sges_[receive_sge_count_++] = sge;
+  receive_bytes_ = total_length(request->sges());
+  return true;
+}
+
+// Gives up the receive in hand with no completion.
+void Responder::release_receive() {
+  if (std::exchange(has_receive_, false)) --source_queue().occupied;
+  if (!cq_) srq_ = {};
+}
+
+void Responder::deliver(ibv_wc completion, const Trailer& trailer) {
+  completion.byte_len = static_cast<uint32_t>(placed_);
+  if (trailer.kind != Trailer::Kind::kNothing) {
+    completion.imm_data = trailer.value;
+    completion.wc_flags |=
+        trailer.kind == Trailer::Kind::kImmediate ? IBV_WC_WITH_IMM : IBV_WC_WITH_INV;
+  }
+  if (completion.opcode == IBV_WC_RECV) qp_.record().counters.received.count(placed_);
+  complete_receive(completion, trailer.solicited);
+}
+
+void Responder::complete_receive(const ibv_wc& result, bool solicited) {
+  Completion completion{.wc = result, .occupied_slots = &source_queue().occupied, .slots = 1};
+  completion.wc.wr_id = receive_wr_id_;
+  completion.wc.qp_num = qp_.number();
+  CompletionQueue& cq = cq_ ? *cq_ : *srq_->xrc_cq();
+  has_receive_ = false;
+  if (!cq_) srq_ = {};
+  qp_.report(cq, completion, solicited);
+}
+
+void Responder::flush() {
+  // An SRQ keeps the receives that this QP has not taken.
+  while (has_receive_ || (queue_.waiting() != 0 && claim_receive())) {
+    complete_receive({.status = IBV_WC_WR_FLUSH_ERR}, false);
+  }
+}
+
+void Responder::reset() {
+  release_receive();
+  if (cq_) cq_->discard(source_queue().occupied, qp_.number());
+  queue_.clear();
+}
+
+// ---- Failures.
+
+Verdict Responder::not_ready() {
+  if (qp_.reliable()) return Verdict::kNotReady;
+  os::log(os::LogLevel::kInfo, "{} dropped a message: no receive is posted", qp_.description());
+  return Verdict::kDropped;
+}
+
+Verdict Responder::reject_invalid(std::string_view why) {
+  return fail(Verdict::kInvalidRequest, why);
+}
+
+Verdict Responder::fail(Verdict verdict, std::string_view why) {
+  os::log(os::LogLevel::kError, "{} {} a {} from its peer: {}", qp_.description(),
+          qp_.reliable() ? "refused" : "dropped", name_of(operation_), why);
+  qp_.record().counters.errors.add(1);
+  if (!qp_.reliable()) return Verdict::kDropped;
+  qp_.fail(verdict == Verdict::kAccessError ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
+  return verdict;
+}
+
+Verdict Responder::fail_receive(Verdict verdict, ibv_wc_status status, std::string_view why) {
+  os::log(os::LogLevel::kError, "{}: a receive (wr_id {:#x}) failed with \"{}\": {}",
+          qp_.description(), receive_wr_id_, name_of(status), why);
+  qp_.record().counters.errors.add(1);
+  complete_receive({.status = status}, false);
+  qp_.enter_error();
+  return qp_.reliable() ? verdict : Verdict::kDropped;
+}
+
+}  // namespace weft::engine

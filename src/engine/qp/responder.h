@@ -1,0 +1,109 @@
+// The receiving half of a QP: its receive queue, and what each incoming request may do.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "engine/memory/buffers.h"
+#include "engine/qp/message.h"
+#include "engine/qp/path.h"
+#include "engine/queues/shared_receive_queue.h"
+
+namespace weft::engine {
+
+class QueuePair;
+
+// A UD message as it arrives.
+struct IncomingDatagram {
+  RouteHeader route;
+  uint32_t source_qpn;
+  uint32_t qkey;
+  Trailer trailer;
+  Bytes payload;
+};
+
+// Sequence numbers and duplicates are the transport's business. It checks that ready() holds, and
+// then for each new request calls
+//
+//   send, write:  begin(), place() for each part but the last, finish() with the last
+//   read:         begin(), then read() for each part, now or later
+//   atomics:      begin(), then atomic()
+//   atomic write: begin(), finish()
+//
+// until one of them gives a verdict other than kAccepted. After kNotReady the same call may be made
+// again. A begin() abandons any unfinished message, and reuses the receive that it had taken.
+class Responder {
+ public:
+  // `cq` is null for a QP with no receives of its own; `srq` replaces the receive queue.
+  Responder(QueuePair& qp, CompletionQueue* cq, SharedReceiveQueue* srq,
+            const ibv_qp_cap& capacity);
+  ~Responder() { reset(); }
+
+  // Returns 0 or an errno value.
+  int post(const ibv_recv_wr& request);
+
+  // ---- For transports.
+
+  bool ready() const;
+
+  // A send ignores `range`, and only XRC uses `srqn`.
+  Verdict begin(Operation operation, const RemoteRange& range, uint32_t srqn);
+  Verdict place(Bytes data);
+  Verdict finish(Bytes data, const Trailer& trailer);
+
+  // Finds part of a read that begin() accepted, or of a duplicate of one. The key is checked again,
+  // since it may have gone. It works in the error state too, for responses that are still owed.
+  Verdict read(const RemoteRange& part, uint32_t srqn, Bytes& data);
+  Verdict atomic(const AtomicOperands& operands, uint64_t& original);
+
+  // For a request that breaks the transport's own rules, such as a bad opcode sequence or length.
+  Verdict reject_invalid(std::string_view why);
+
+  // Delivers a UD message, or drops it.
+  void receive(const IncomingDatagram& datagram);
+
+  // ---- For the QP.
+
+  const ReceiveQueue& queue() const { return queue_; }
+  CompletionQueue* cq() const { return cq_.get(); }
+  SharedReceiveQueue* srq() const { return srq_.get(); }
+  void flush();
+  void reset();
+
+ private:
+  SharedReceiveQueue* xrc_srq(uint32_t srqn) const;
+  uint32_t receive_domain() const;
+  bool claim_receive();
+  void release_receive();
+  ReceiveQueue& source_queue();
+  void deliver(ibv_wc completion, const Trailer& trailer);
+  void complete_receive(const ibv_wc& result, bool solicited);
+  Verdict scatter(Bytes data);
+  Verdict store(Bytes data, bool last);
+  Verdict translate(Operation operation, const RemoteRange& range, uint32_t srqn,
+                    std::byte*& memory);
+  Verdict not_ready();
+  // Each fails the QP: through an asynchronous event, or through the receive's completion.
+  Verdict fail(Verdict verdict, std::string_view why);
+  Verdict fail_receive(Verdict verdict, ibv_wc_status status, std::string_view why);
+
+  QueuePair& qp_;
+  Use<CompletionQueue> cq_;
+  Use<SharedReceiveQueue> srq_;  // For XRC, that of the receive in hand.
+  ReceiveQueue queue_;
+
+  // The message in progress.
+  Operation operation_ = Operation::kSend;
+  RemoteRange range_{};
+  uint32_t srqn_ = 0;
+  uint64_t placed_ = 0;
+
+  // The receive in hand. It is a copy, since an SRQ's slots are reused out of order.
+  bool has_receive_ = false;
+  uint64_t receive_wr_id_ = 0;
+  uint64_t receive_bytes_ = 0;
+  size_t receive_sge_count_ = 0;
+  std::vector<ibv_sge> receive_sges_;
+};
+
+}  // namespace weft::engine

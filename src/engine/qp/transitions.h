@@ -1,0 +1,14 @@
+// Which changes of state and attributes ibv_modify_qp allows.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+namespace weft::engine {
+
+// Throws unless a QP of `type` may go between these states with exactly the attributes in `mask`.
+void check_transition(ibv_qp_type type, ibv_qp_state from, ibv_qp_state to, int mask);
+
+// Copies the attributes that `mask` names. Throws at a value that is out of range.
+void merge_attributes(const ibv_qp_attr& changes, int mask, ibv_qp_attr& into);
+
+}  // namespace weft::engine

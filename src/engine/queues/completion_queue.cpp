@@ -1,0 +1,103 @@
+#include "engine/queues/completion_queue.h"
+
+#include <algorithm>
+
+#include "os/clock.h"
+#include "os/log.h"
+
+namespace weft::engine {
+namespace {
+
+// Like hardware, a CQ holds one entry less than a power of two.
+Slots<Completion> completion_slots(int64_t entries) {
+  if (entries < 1 || entries > kMaxCqEntries) {
+    os::fail(EINVAL, "a CQ holds 1 to {} entries, not {}", kMaxCqEntries, entries);
+  }
+  return {static_cast<uint32_t>(entries + 1), 0};
+}
+
+}  // namespace
+
+CompletionQueue::CompletionQueue(Context& owner, const CqRequest& request)
+    : ExtendedCq{},
+      owner_(owner),
+      share_(owner.device().quotas.cqs),
+      entries_(completion_slots(request.entries)),
+      timestamps_(request.timestamps),
+      ignore_overrun_(request.ignore_overrun) {
+  if (request.channel != nullptr) {
+    channel_ = Use(&owner.own<CompletionChannel>(request.channel, "completion channel"));
+    ++channel_->refcnt;
+  }
+  context = &owner.context;
+  channel = request.channel;
+  cq_context = request.user_context;
+  handle = owner.device().new_handle();
+  cqe = static_cast<int>(entries_.count() - 1);
+}
+
+CompletionQueue::~CompletionQueue() {
+  if (!channel_) return;
+  channel_->events.forget(*this);
+  --channel_->refcnt;
+}
+
+bool CompletionQueue::push(const Completion& completion, bool solicited) {
+  if ((overflowed_ || size() == entries_.count() - 1) && !make_room()) return false;
+
+  const uint32_t index = pushed_.load(std::memory_order_relaxed);
+  entries_[index] = completion;
+  if (timestamps_) entries_[index].timestamp_ns = os::now().time_since_epoch().count();
+  pushed_.store(index + 1, std::memory_order_relaxed);
+
+  if (armed_ == Armed::kNo) return true;
+  if (armed_ == Armed::kForAny || solicited || completion.wc.status != IBV_WC_SUCCESS) {
+    armed_ = Armed::kNo;
+    if (channel_) channel_->events.push({this, {.element = {.cq = plain()}}});
+  }
+  return true;
+}
+
+bool CompletionQueue::make_room() {
+  if (ignore_overrun_) {
+    pop();
+    return true;
+  }
+  if (!std::exchange(overflowed_, true)) {
+    os::log(os::LogLevel::kError,
+            "a CQ of {} entries overflowed, and QPs that use it fail; poll it sooner, or make it "
+            "as deep as all its work queues together",
+            cqe);
+    owner_.async_events().push({this, {{.cq = plain()}, IBV_EVENT_CQ_ERR}});
+  }
+  return false;
+}
+
+void CompletionQueue::arm(bool solicited_only) {
+  armed_ = std::max(armed_, solicited_only ? Armed::kForSolicited : Armed::kForAny);
+}
+
+void CompletionQueue::resize(int64_t entries) {
+  Slots<Completion> resized = completion_slots(entries);
+  if (entries < size())
+    os::fail(EINVAL, "the CQ holds {} completions, more than {}", size(), entries);
+  for (uint32_t index = popped_; index != pushed_; ++index) resized[index] = entries_[index];
+  entries_ = std::move(resized);
+  cqe = static_cast<int>(entries_.count() - 1);
+}
+
+void CompletionQueue::discard(const uint32_t& occupied_slots, uint32_t qpn) {
+  if (occupied_slots == 0) return;
+  uint32_t kept = popped_;
+  for (uint32_t index = popped_; index != pushed_; ++index) {
+    const Completion& entry = entries_[index];
+    if (entry.occupied_slots == &occupied_slots && (qpn == 0 || entry.wc.qp_num == qpn)) {
+      *entry.occupied_slots -= entry.slots;
+    } else {
+      entries_[kept++] = entry;
+    }
+  }
+  pushed_ = kept;
+}
+
+}  // namespace weft::engine

@@ -1,0 +1,97 @@
+// Completion queues and their channels.
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "engine/context.h"
+#include "engine/queues/slots.h"
+
+namespace weft::engine {
+
+class CompletionChannel : public Object, public ibv_comp_channel {
+ public:
+  explicit CompletionChannel(Context& owner) : ibv_comp_channel{.context = &owner.context} {
+    fd = events.fd();
+  }
+
+  EventQueue events;
+  // Whether the program sleeps in ibv_get_cq_event, as opposed to a poll loop of its own.
+  bool waited_on_directly = false;
+};
+
+struct Completion {
+  ibv_wc wc;
+  // As on hardware, work queue slots come free only when this is polled.
+  uint32_t* occupied_slots;
+  uint32_t slots;
+  uint64_t timestamp_ns;  // Of the monotonic clock; set only if the CQ asked for timestamps.
+};
+
+struct CqRequest {
+  int64_t entries = 0;
+  void* user_context = nullptr;
+  ibv_comp_channel* channel = nullptr;
+  bool timestamps = false;
+  bool ignore_overrun = false;
+};
+
+// ibv_cq is a prefix of ibv_cq_ex. Later rdma-core versions add functions at the end of that.
+struct ExtendedCq : ibv_cq_ex {
+  void* later_functions[8];
+};
+
+class CompletionQueue : public Object, public ExtendedCq {
+ public:
+  CompletionQueue(Context& owner, const CqRequest& request);
+  ~CompletionQueue() override;
+
+  static CompletionQueue* of(ibv_cq* cq) {
+    return static_cast<CompletionQueue*>(reinterpret_cast<ibv_cq_ex*>(cq));
+  }
+  ibv_cq* plain() { return ibv_cq_ex_to_cq(this); }
+  CompletionChannel* event_channel() const { return channel_.get(); }
+
+  // The one call that needs no lock.
+  uint32_t size() const {
+    return pushed_.load(std::memory_order_relaxed) - popped_.load(std::memory_order_relaxed);
+  }
+
+  // False if the CQ has overflowed, which is for good.
+  bool push(const Completion& completion, bool solicited);
+
+  // The CQ must not be empty. The result is valid until the next push.
+  const Completion& pop() {
+    const uint32_t index = popped_.load(std::memory_order_relaxed);
+    const Completion& completion = entries_[index];
+    popped_.store(index + 1, std::memory_order_relaxed);
+    *completion.occupied_slots -= completion.slots;
+    return completion;
+  }
+
+  void arm(bool solicited_only);
+  void resize(int64_t entries);
+
+  // Drops the completions that were charged to `occupied_slots`, of one QP or (0) of all.
+  void discard(const uint32_t& occupied_slots, uint32_t qpn = 0);
+
+  Completion current{};  // What ibv_start_poll or ibv_next_poll last returned.
+
+ private:
+  enum class Armed { kNo, kForSolicited, kForAny };
+
+  bool make_room();
+
+  Context& owner_;
+  Quota::Share share_;
+  Use<CompletionChannel> channel_;
+  Slots<Completion> entries_;
+  std::atomic<uint32_t> pushed_{0};
+  std::atomic<uint32_t> popped_{0};
+  Armed armed_ = Armed::kNo;
+  bool overflowed_ = false;
+  bool timestamps_;
+  bool ignore_overrun_;
+};
+
+}  // namespace weft::engine

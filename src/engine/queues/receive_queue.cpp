@@ -1,0 +1,61 @@
+#include "engine/queues/receive_queue.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+
+#include "engine/limits.h"
+#include "engine/queues/refusal.h"
+#include "os/error.h"
+
+namespace weft::engine {
+
+void check_queue_shape(uint32_t depth, uint32_t max_sges) {
+  if (depth > kMaxQueueDepth) {
+    os::fail(EINVAL, "a work queue holds at most {} requests, not {}", kMaxQueueDepth, depth);
+  }
+  if (max_sges > kMaxSges) {
+    os::fail(EINVAL, "a request has at most {} scatter/gather entries, not {}", kMaxSges, max_sges);
+  }
+}
+
+int check_sge_count(const ibv_sge* list, int count, uint32_t max_sges) {
+  if (static_cast<uint32_t>(count) > max_sges) {
+    return refuse(EINVAL, "num_sge is {}, but the queue was created for {}", count, max_sges);
+  }
+  return count != 0 && list == nullptr ? refuse(EINVAL, "sg_list is null") : 0;
+}
+
+ReceiveQueue::ReceiveQueue(uint32_t depth, uint32_t max_sges) : max_sges_(std::max(max_sges, 1U)) {
+  check_queue_shape(depth, max_sges);
+  slots_ = {depth, max_sges_ * sizeof(ibv_sge)};
+}
+
+int ReceiveQueue::post(const ibv_recv_wr& request) {
+  if (const int error = check_sge_count(request.sg_list, request.num_sge, max_sges_)) return error;
+  if (occupied == depth()) {
+    return refuse(ENOMEM,
+                  "all {} receive slots are taken; each comes free when its completion is polled",
+                  depth());
+  }
+  ReceiveRequest& slot = slots_[posted_++];
+  slot = {request.wr_id, static_cast<uint32_t>(request.num_sge)};
+  auto* const sges = reinterpret_cast<ibv_sge*>(&slot + 1);
+  for (int i = 0; i < request.num_sge; ++i) sges[i] = request.sg_list[i];
+  ++occupied;
+  return 0;
+}
+
+void ReceiveQueue::resize(uint32_t depth) {
+  check_queue_shape(depth, max_sges_);
+  if (depth < occupied)
+    os::fail(EINVAL, "{} receives are outstanding, more than {}", occupied, depth);
+  const size_t list_bytes = max_sges_ * sizeof(ibv_sge);
+  Slots<ReceiveRequest> resized(depth, list_bytes);
+  for (uint32_t index = taken_; index != posted_; ++index) {
+    std::memcpy(&resized[index], &slots_[index], sizeof(ReceiveRequest) + list_bytes);
+  }
+  slots_ = std::move(resized);
+}
+
+}  // namespace weft::engine

@@ -1,0 +1,107 @@
+// The state that a process publishes in shared memory, for peers that do one-sided operations by
+// themselves and for `weft ls`. All zeros is an empty table.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+
+#include "broker/client/directory.h"
+#include "engine/limits.h"
+#include "engine/qp/psn.h"
+#include "os/address.h"
+#include "os/counter.h"
+
+namespace weft::engine {
+
+class Object;
+
+// What a key allows.
+struct Grant {
+  uint32_t domain = 0;
+  uint32_t rights = 0;    // ibv_access_flags, and kLocalRead.
+  uint32_t only_qpn = 0;  // The QP that a type 2 window is bound through, else 0.
+  uint64_t start = 0;     // As work requests name it.
+  uint64_t length = 0;
+  uint64_t host_address = 0;  // Where `start` is in the owner's address space.
+};
+
+struct KeyRecord {
+  std::atomic<uint32_t> key;  // Zero while the grant is absent or changing.
+  Grant grant;
+  Object* owner;  // Null in a free slot. Only the owning process may follow it.
+};
+
+// A key's slot is its upper 24 bits, masked. The mask widens to keep half of the slots free.
+struct KeyRecords {
+  std::atomic<uint32_t> mask;
+  std::array<KeyRecord, 2 * (kMaxRegions + kMaxWindows)> slots;
+
+  const KeyRecord& slot_for(uint32_t key) const {
+    return slots[(key >> 8) & mask.load(std::memory_order_acquire)];
+  }
+};
+
+struct Traffic {
+  os::Counter operations;
+  os::Counter bytes;
+
+  void count(uint64_t length) {
+    operations.add(1);
+    bytes.add(length);
+  }
+};
+
+struct QpCounters {
+  // Requests that this QP made and that succeeded.
+  Traffic sends, writes, reads, atomics;
+  // Messages received, and one-sided operations of the peer's. The peer may write this line.
+  alignas(64) Traffic received;
+  Traffic served;
+  os::Counter retries, rnr_retries, errors;
+};
+
+// What a responder checks a request against.
+struct QpTerms {
+  ibv_qp_type type{};
+  ibv_mtu path_mtu{};
+  uint32_t dest_qpn = 0;
+  uint32_t domain = 0;
+  uint32_t remote_rights = 0;
+};
+
+struct QpRecord {
+  std::atomic<uint32_t> qpn;  // Zero in a free slot.
+  std::atomic<ibv_qp_state> state;
+  // While this is set `terms` holds still, and the connected peer may act for the responder.
+  std::atomic<bool> open;
+  std::atomic<Psn> expected_psn;
+  QpTerms terms;
+  os::IpAddress peer_address;
+  QpCounters counters;
+};
+
+struct QpRecords {
+  // For each block of the fabric's QP numbers: 0, or one more than its place among ours.
+  std::array<std::atomic<uint16_t>, broker::kQpnBlocks> places;
+  std::atomic<uint32_t> slots_in_use;
+  QpCounters of_destroyed_qps;
+  std::array<QpRecord, kMaxQps> slots;
+
+  static constexpr uint32_t kNoSlot = UINT32_MAX;
+
+  uint32_t slot_of(uint32_t qpn) const {
+    const uint32_t place =
+        places[qpn / broker::kQpnsPerBlock % broker::kQpnBlocks].load(std::memory_order_acquire);
+    return place == 0 ? kNoSlot : (place - 1) * broker::kQpnsPerBlock + qpn % broker::kQpnsPerBlock;
+  }
+};
+
+struct Tables {
+  QpRecords qps;
+  KeyRecords keys;
+};
+
+}  // namespace weft::engine

@@ -1,0 +1,14 @@
+// Questions about this process's own address space.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace weft::os {
+
+enum class PageAccess : bool { kRead, kWrite };
+
+// Faults a range in, as pinning it would. False if any of it is unmapped or forbids `access`.
+bool populate_pages(uint64_t address, size_t length, PageAccess access);
+
+}  // namespace weft::os
