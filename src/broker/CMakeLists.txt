@@ -1,6 +1,6 @@
 weft_layer(weft_broker_protocol
   SOURCES protocol/fabric_home.cpp protocol/roll.cpp
-  USES weft_os)
+  USES weft_mad weft_net)
 
 weft_layer(weft_broker_client
   SOURCES client/directory.cpp client/installation.cpp client/launch.cpp client/link.cpp
@@ -8,8 +8,9 @@ weft_layer(weft_broker_client
   USES weft_broker_protocol)
 
 weft_layer(weft_broker_server
-  SOURCES server/node_table.cpp server/office.cpp server/server.cpp
-  USES weft_broker_protocol)
+  SOURCES server/cm_routing.cpp server/cm_service.cpp server/node_table.cpp server/office.cpp
+          server/outbox.cpp server/port_table.cpp server/server.cpp
+  USES weft_broker_protocol weft_cm)
 
 add_executable(weft-broker server/main.cpp)
 target_link_libraries(weft-broker PRIVATE weft_broker_server)

@@ -13,8 +13,8 @@ struct Directory::State {
         fds(fds.begin(), fds.end()),
         poller(poller),
         tag(tag),
-        membership({.restore = [this](Link& link, Roll& roll) { restore(link, roll); },
-                    .forget = [this](Link& link) { this->poller.remove(link.socket()); }}) {}
+        member({.restore = [this](Link& link, Roll& roll) { restore(link, roll); },
+                .forget = [this](Link& link) { this->poller.remove(link.socket()); }}) {}
 
   void restore(Link& link, Roll& roll) {
     for (const uint32_t block : holdings.qpn_blocks) roll.hold_qpn_block(block);
@@ -25,7 +25,7 @@ struct Directory::State {
 
   std::optional<NodeCard> find(const FindNode& query) {
     std::optional<NodeCard> card;
-    membership.with_link([&](Link& link) { card = fetch_node_card(link, query); });
+    member.with_link([&](Link& link) { card = fetch_node_card(link, query); });
     return card;
   }
 
@@ -34,19 +34,23 @@ struct Directory::State {
   std::vector<int> fds;
   os::Poller& poller;
   uint64_t tag;
-  Membership membership;
+  Member member;
 };
 
 Directory::Directory(NodeId self, std::span<const int> fds, os::Poller& poller, uint64_t tag)
     : state_(std::make_unique<State>(self, fds, poller, tag)) {
-  state_->membership.with_link([](Link&) {});
+  state_->member.with_link([](Link&) {});
 }
 
 Directory::~Directory() = default;
 
+const NetworkSeat& Directory::join_network(const net::Settings& settings) {
+  return state_->member.join_network(settings, /*wants_slot=*/true);
+}
+
 uint32_t Directory::allocate_qpn_block() {
-  const uint32_t block = state_->membership.call(AllocateQpnBlock{});
-  state_->membership.roll().hold_qpn_block(block);
+  const uint32_t block = state_->member.call(AllocateQpnBlock{});
+  state_->member.roll().hold_qpn_block(block);
   state_->holdings.qpn_blocks.push_back(block);
   return block;
 }
@@ -60,19 +64,19 @@ std::optional<NodeCard> Directory::find_node(NodeId node) {
 }
 
 void Directory::join_multicast(const os::IpAddress& group) {
-  state_->membership.call(ChangeMembership{group, true});
+  state_->member.call(ChangeMembership{group, true});
   state_->groups.insert(group);
 }
 
 void Directory::leave_multicast(const os::IpAddress& group) {
   state_->groups.erase(group);
-  state_->membership.call(ChangeMembership{group, false});
+  state_->member.call(ChangeMembership{group, false});
 }
 
 std::vector<NodeId> Directory::multicast_members(const os::IpAddress& group) {
-  return state_->membership.call(ListMembers{group});
+  return state_->member.call(ListMembers{group});
 }
 
-void Directory::on_readable() { state_->membership.revive(); }
+void Directory::on_readable() { state_->member.revive(); }
 
 }  // namespace weft::broker

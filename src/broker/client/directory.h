@@ -10,6 +10,8 @@
 #include <vector>
 
 #include "broker/protocol/numbers.h"
+#include "net/pool.h"
+#include "net/settings.h"
 #include "os/address.h"
 #include "os/fd.h"
 #include "os/poller.h"
@@ -25,6 +27,12 @@ struct NodeCard {
   std::vector<os::Fd> fds;
 };
 
+// A process's share of the UDP port.
+struct NetworkSeat {
+  net::Pool pool;
+  uint32_t slot = 0;
+};
+
 // One process's entry in the broker's directory, which lasts as long as this object. Calls block
 // for a round trip, and throw os::Error. If the broker has died they start another, and register
 // again whatever this process holds. Not thread-safe.
@@ -34,6 +42,10 @@ class Directory {
   // The connection is watched by `poller` under `tag`: call on_readable() when that fires.
   Directory(NodeId self, std::span<const int> fds, os::Poller& poller, uint64_t tag);
   ~Directory();
+
+  // Call it before allocate_qpn_block(), which from then on gives only blocks that fall in the
+  // slot.
+  const NetworkSeat& join_network(const net::Settings& settings);
 
   // Never block 0 or the last one, which hold the special QP numbers. Blocks are handed out in
   // rotation, so that a dead process's numbers stay dead for as long as can be.

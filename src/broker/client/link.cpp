@@ -112,12 +112,12 @@ Reader Link::await_reply() {
   }
 }
 
-Membership::Membership(Hooks hooks)
+Member::Member(Hooks hooks)
     : hooks_(std::move(hooks)),
       home_(FabricHome::from_environment()),
       id_(static_cast<ClientId>(os::unpredictable_number() % kClientIds)) {}
 
-void Membership::with_link(const std::function<void(Link&)>& exchange) {
+void Member::with_link(const std::function<void(Link&)>& exchange) {
   const os::NoCancellation no_cancellation;
   const os::Time start = os::now();
   for (;;) {
@@ -135,7 +135,7 @@ void Membership::with_link(const std::function<void(Link&)>& exchange) {
   }
 }
 
-bool Membership::revive() {
+bool Member::revive() {
   if (link_ && !os::peer_has_closed(link_.socket())) return true;
   try {
     close_link();
@@ -147,12 +147,34 @@ bool Membership::revive() {
   }
 }
 
-void Membership::close_link() {
+const NetworkSeat& Member::join_network(const net::Settings& settings, bool wants_slot) {
+  if (seat_) return *seat_;
+  network_request_ = {settings.encode(), wants_slot};
+  with_link([&](Link& link) {
+    const uint32_t slot = link.call(network_request_);
+    seat_ = {net::Pool(std::move(link.take_fds().at(0))), slot};
+    network_request_.former_slot = slot;
+  });
+  return *seat_;
+}
+
+// If the interface has gone meanwhile, the rest of the fabric must still work.
+void Member::rejoin_network() {
+  try {
+    link_.call(network_request_, std::array{seat_->pool.handle().get()});
+    link_.take_fds();
+  } catch (const os::Error& error) {
+    if (error.code() == ECONNRESET) throw;
+    os::log(os::LogLevel::kError, "the new broker cannot use the network: {}", error.what());
+  }
+}
+
+void Member::close_link() {
   if (link_) hooks_.forget(link_);
   link_ = {};
 }
 
-void Membership::join(os::Time deadline) {
+void Member::join(os::Time deadline) {
   const os::Fd directory = home_.open_or_create();
   while (!(link_ = Link::dial(home_, directory))) {
     if (os::now() > deadline) {
@@ -170,6 +192,7 @@ void Membership::join(os::Time deadline) {
     // Only now is the lock file sure to stay.
     Roll roll(home_, directory);
     roll.sign(id_);
+    if (seat_) rejoin_network();
     hooks_.restore(link_, roll);
     roll_ = std::move(roll);
     link_.post(Restored{});

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "broker/client/directory.h"
 #include "broker/protocol/codec.h"
 #include "broker/protocol/fabric_home.h"
 #include "broker/protocol/messages.h"
@@ -52,8 +53,8 @@ class Link {
   bool reply_lost_fds_ = false;
 };
 
-// Membership of a fabric, which outlives any one broker. Not thread-safe.
-class Membership {
+// A member of a fabric, which outlives any one broker. Not thread-safe.
+class Member {
  public:
   struct Hooks {
     // Tells a broker, the first one too, all that this client holds.
@@ -62,9 +63,9 @@ class Membership {
     std::function<void(Link&)> forget;
   };
 
-  explicit Membership(Hooks hooks);
-  Membership(const Membership&) = delete;
-  Membership& operator=(const Membership&) = delete;
+  explicit Member(Hooks hooks);
+  Member(const Member&) = delete;
+  Member& operator=(const Member&) = delete;
 
   // Runs `exchange` on a live link: if the broker has died, again on a link to a new one.
   void with_link(const std::function<void(Link&)>& exchange);
@@ -79,17 +80,23 @@ class Membership {
   // Replaces the broker if it has died. Returns false, having logged why, if that failed.
   bool revive();
 
+  // Opens the network that `settings` name, or shares it. The seat lasts as long as this object.
+  const NetworkSeat& join_network(const net::Settings& settings, bool wants_slot);
+
   void close_link();
   Roll& roll() { return roll_; }
 
  private:
   void join(os::Time deadline);
+  void rejoin_network();
 
   Hooks hooks_;
   FabricHome home_;
   ClientId id_;
   Roll roll_;
   Link link_;
+  JoinNetwork network_request_;
+  std::optional<NetworkSeat> seat_;
 };
 
 }  // namespace weft::broker

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <string>
 #include <type_traits>
@@ -14,6 +15,7 @@
 
 #include "os/address.h"
 #include "os/error.h"
+#include "wire/mad.h"
 
 namespace weft::broker {
 
@@ -37,6 +39,15 @@ class Writer {
     std::memcpy(bytes_.data() + bytes_.size() - size, data, size);
   }
   void put(const os::IpAddress& address) { put_raw(address.bytes.data(), address.bytes.size()); }
+  void put(const wire::CmMessage& message) {
+    const wire::Mad mad = wire::encode_mad(message);
+    put_raw(mad.data(), mad.size());
+  }
+  template <class T>
+  void put(const std::optional<T>& item) {
+    put(item.has_value());
+    if (item) put(*item);
+  }
   void put(const std::string& text) {
     put(static_cast<uint32_t>(text.size()));
     put_raw(text.data(), text.size());
@@ -94,6 +105,18 @@ class Reader {
   }
   void get(bool& flag) { flag = read<uint8_t>() != 0; }
   void get(os::IpAddress& address) { get_raw(address.bytes.data(), address.bytes.size()); }
+  void get(wire::CmMessage& message) {
+    wire::Mad mad;
+    get_raw(mad.data(), mad.size());
+    const auto decoded = wire::decode_mad(mad);
+    if (!decoded) os::fail(EPROTO, "a broker message holds a malformed CM message");
+    message = *decoded;
+  }
+  template <class T>
+  void get(std::optional<T>& item) {
+    item.reset();
+    if (read<bool>()) get(item.emplace());
+  }
   void get(std::string& text) {
     text.resize(get_count());
     get_raw(text.data(), text.size());

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -34,6 +35,7 @@ enum class RequestType : uint16_t {
   kRestoreEndpoint,
   kRestored,
   // These wait until a new broker has heard from the clients of the one before.
+  kJoinNetwork,
   kAllocateQpnBlock,
   kFindNode,
   kChangeMembership,
@@ -41,6 +43,7 @@ enum class RequestType : uint16_t {
   kListEndpoints,
   kBind,
   kListen,
+  kConnect,
   kEndpointAction,
 };
 
@@ -84,6 +87,16 @@ struct RegisterNode {
   NodeId node{};
   std::vector<uint32_t> qpn_blocks;
   void fields(auto& visit) { visit(node, qpn_blocks); }
+};
+
+// The reply comes with the pool's handle, as does the request of a client that already has it.
+struct JoinNetwork {
+  static constexpr auto kType = RequestType::kJoinNetwork;
+  using Reply = uint32_t;  // The slot, if one was wanted.
+  std::string settings;    // From net::Settings::encode().
+  bool wants_slot = false;
+  std::optional<uint32_t> former_slot;
+  void fields(auto& visit) { visit(settings, wants_slot, former_slot); }
 };
 
 struct AllocateQpnBlock : Nothing {

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 
 #include "broker/protocol/codec.h"
 #include "broker/protocol/numbers.h"
+#include "net/gateway.h"
 #include "os/fd.h"
 
 namespace weft::broker {
@@ -16,6 +18,8 @@ struct Client {
   int32_t pid = 0;
   std::optional<ClientId> id;  // Observers have none.
   std::string program;
+  std::shared_ptr<net::Membership> network;  // Null unless it uses RoCE.
+  std::optional<uint32_t> network_slot;
   std::optional<Bytes> postponed_request;
 };
 

@@ -7,6 +7,8 @@
 namespace weft::broker {
 namespace {
 
+static_assert(kQpnsPerBlock == 1U << net::kQpnBlockBits);
+
 constexpr size_t kMaxGroupsPerNode = 65536;
 constexpr size_t kMaxNodesPerGroup = 8192;  // So that the list fits in a message.
 
@@ -49,6 +51,7 @@ uint32_t NodeTable::allocate_qpn_block(const Client& client) {
   Node& node = node_of(client);
   for (uint32_t tries = 0; tries < kQpnBlocks; ++tries) {
     const uint32_t block = last_block_ = (last_block_ + 1) % kQpnBlocks;
+    if (client.network_slot && net::slot_of_qpn_block(block) != *client.network_slot) continue;
     // The roll also knows of processes that have been stopped since the last broker died.
     if (is_ordinary_block(block) && !block_owners_.contains(block) &&
         !roll_.qpn_block_is_held(block)) {
@@ -57,7 +60,7 @@ uint32_t NodeTable::allocate_qpn_block(const Client& client) {
       return block;
     }
   }
-  os::fail(ENOMEM, "every QP number of this fabric is in use");
+  os::fail(ENOMEM, "every QP number that this process could use is taken");
 }
 
 const NodeTable::Node* NodeTable::find(const FindNode& query) const {

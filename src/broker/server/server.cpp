@@ -16,9 +16,15 @@ constexpr auto kIdleLifetime = std::chrono::seconds(1);
 // How long newcomers are kept waiting for a survivor that is silent, and so probably stopped.
 constexpr auto kRecoveryPatience = std::chrono::milliseconds(700);
 constexpr auto kRecoveryCheckInterval = std::chrono::milliseconds(10);
+constexpr auto kStragglerCheckInterval = std::chrono::milliseconds(500);
 constexpr int kRequestsPerTurn = 32;
 constexpr size_t kMaxProgramName = 64;
 constexpr const char* kOutOfDescriptors = "the broker is out of file descriptors: raise ulimit -Hn";
+
+// A client's tag is its socket.
+constexpr uint64_t kListenerTag = uint64_t{1} << 32;
+constexpr uint64_t kNetworkTag = kListenerTag + 1;
+constexpr uint64_t kOutboxTag = kListenerTag + 2;
 
 os::Fd open_spare_fd() { return os::Fd(open("/", O_PATH | O_CLOEXEC)); }
 
@@ -42,31 +48,56 @@ int send_reply(const Client& client, ReplyHeader header, const Bytes& body,
 
 Server::Server(const Office& office)
     : office_(office),
+      gateway_(poller_, kNetworkTag),
       spare_fd_(open_spare_fd()),
       nodes_(office.roll()),
+      cm_(poller_, kOutboxTag),
       empty_since_(os::now()),
       awaited_(office.roll().signed_clients()),
-      recovery_deadline_(awaited_.empty() ? os::kNever : os::now() + kRecoveryPatience) {
-  poller_.add(office.listener(), office.listener());
+      recovery_deadline_(awaited_.empty() ? os::kNever : os::now() + kRecoveryPatience),
+      has_survivors_(!awaited_.empty()) {
+  poller_.add(office.listener(), kListenerTag);
 }
 
 void Server::run() {
   do {
-    for (const epoll_event& event : poller_.wait(next_deadline())) {
-      const auto socket = static_cast<int>(event.data.u64);
-      if (socket == office_.listener()) {
-        admit_clients();
-      } else {
-        serve(socket);
+    const std::span<const epoll_event> ready = poller_.wait(next_deadline());
+    // Deaths come first, since a request may have been made because of one.
+    for (const bool deaths : {true, false}) {
+      for (const epoll_event& event : ready) {
+        if (((event.events & EPOLLHUP) != 0) == deaths) handle(event.data.u64);
       }
     }
-    if (is_recovering()) continue_recovery();
+    if (has_survivors_) continue_recovery();
+    cm_.handle_deadline();
+    gateway_.on_deadline(os::now());
+    for (std::vector<int> hopeless; !(hopeless = cm_.flush()).empty();) {
+      for (const int socket : hopeless) drop(clients_.at(socket));
+    }
   } while (members_ > 0 || os::now() < empty_since_ + kIdleLifetime);
 }
 
+void Server::handle(uint64_t tag) {
+  if (tag == kListenerTag) {
+    admit_clients();
+  } else if (tag == kNetworkTag) {
+    // What arrives before the survivors are back would be refused; dropped, it is sent again.
+    gateway_.receive([this](const net::IncomingMad& mad) {
+      if (!is_recovering()) cm_.receive(mad);
+    });
+  } else if (tag != kOutboxTag) {
+    serve(static_cast<int>(tag));
+  }
+}
+
 os::Time Server::next_deadline() const {
-  if (is_recovering()) return os::now() + kRecoveryCheckInterval;
-  return members_ == 0 ? empty_since_ + kIdleLifetime : os::kNever;
+  os::Time deadline = std::min(cm_.next_deadline(), gateway_.deadline());
+  if (members_ == 0) deadline = std::min(deadline, empty_since_ + kIdleLifetime);
+  if (has_survivors_) {
+    deadline = std::min(
+        deadline, os::now() + (is_recovering() ? kRecoveryCheckInterval : kStragglerCheckInterval));
+  }
+  return deadline;
 }
 
 void Server::admit_clients() {
@@ -146,12 +177,17 @@ Server::Answer Server::answer(Client& client, RequestType type, Reader& request,
   switch (type) {
     case RequestType::kHello: welcome(client, request.read<Hello>()); return {};
     case RequestType::kFindNode: return describe_node(request.read<FindNode>());
-    case RequestType::kListEndpoints: return {encode(EndpointPage{})};
+    case RequestType::kListEndpoints: return {encode(cm_.list(request.read<ListEndpoints>().from))};
     default: break;
   }
   if (!client.id) os::fail(EPROTO, "only members may ask that");
   switch (type) {
-    case RequestType::kRestored: awaited_.erase(*client.id); return {};
+    case RequestType::kRestored:
+      awaited_.erase(*client.id);
+      if (!is_recovering()) cm_.resume();
+      return {};
+    case RequestType::kJoinNetwork:
+      return join_network(client, request.read<JoinNetwork>(), std::move(fds));
     case RequestType::kRegisterNode:
       nodes_.add(client, request.read<RegisterNode>(), std::move(fds));
       return {};
@@ -161,8 +197,36 @@ Server::Answer Server::answer(Client& client, RequestType type, Reader& request,
       return {};
     case RequestType::kListMembers:
       return {encode(nodes_.members(request.read<ListMembers>().group))};
+    default: return answer_cm(client, type, request, std::move(fds));
+  }
+}
+
+Server::Answer Server::answer_cm(Client& client, RequestType type, Reader& request,
+                                 std::vector<os::Fd> fds) {
+  switch (type) {
+    case RequestType::kAttachCm:
+      if (fds.empty()) os::fail(EPROTO, "no socket for events");
+      cm_.attach(client, std::move(fds[0]));
+      return {};
+    case RequestType::kRestoreEndpoint:
+      cm_.restore(client, request.read<EndpointState>());
+      return {};
+    case RequestType::kBind: return {encode(cm_.bind(client, request.read<Bind>()))};
+    case RequestType::kListen: cm_.listen(client, request.read<Listen>()); return {};
+    case RequestType::kConnect: cm_.connect(client, request.read<Connect>()); return {};
+    case RequestType::kEndpointAction: cm_.act(client, request.read<EndpointAction>()); return {};
     default: os::fail(EPROTO, "unknown request {}", static_cast<int>(type));
   }
+}
+
+Server::Answer Server::join_network(Client& client, const JoinNetwork& request,
+                                    std::vector<os::Fd> fds) {
+  auto network = gateway_.join(net::Settings::decode(request.settings),
+                               fds.empty() ? os::Fd() : std::move(fds[0]));
+  if (request.wants_slot) client.network_slot = network->claim_slot(request.former_slot);
+  client.network = std::move(network);
+  return {encode(client.network_slot.value_or(net::kBrokerSlot)),
+          {client.network->pool().handle().get()}};
 }
 
 void Server::welcome(Client& client, const Hello& hello) {
@@ -187,15 +251,25 @@ Server::Answer Server::describe_node(const FindNode& query) const {
 
 void Server::drop(Client& client) {
   nodes_.remove(client);
+  cm_.detach(client);
   if (client.id && --members_ == 0) empty_since_ = os::now();
   clients_.erase(client.socket.get());
 }
 
 void Server::continue_recovery() {
   std::erase_if(awaited_, [&](ClientId client) { return !office_.roll().has_signed(client); });
-  if (!awaited_.empty() && os::now() < recovery_deadline_) return;
-  recovery_deadline_ = os::kNever;
+  if (is_recovering() && (awaited_.empty() || os::now() >= recovery_deadline_)) {
+    recovery_deadline_ = os::kNever;
+    cm_.resume();
+    serve_postponed_requests();
+  }
+  if (awaited_.empty()) {
+    has_survivors_ = false;
+    cm_.end_orphans();
+  }
+}
 
+void Server::serve_postponed_requests() {
   std::vector<int> waiting;
   for (const auto& entry : clients_) {
     if (entry.second.postponed_request) waiting.push_back(entry.first);

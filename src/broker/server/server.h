@@ -8,6 +8,7 @@
 
 #include "broker/protocol/messages.h"
 #include "broker/server/client.h"
+#include "broker/server/cm_service.h"
 #include "broker/server/node_table.h"
 #include "broker/server/office.h"
 #include "os/poller.h"
@@ -27,6 +28,7 @@ class Server {
     std::vector<int> fds;
   };
 
+  void handle(uint64_t tag);
   void admit_clients();
   void serve(int socket);
   // Returns false if the client must be dropped.
@@ -34,25 +36,31 @@ class Server {
                      bool fds_were_lost);
   Answer answer(Client& client, RequestType type, Reader& request, std::vector<os::Fd> fds);
   void welcome(Client& client, const Hello& hello);
+  Answer answer_cm(Client& client, RequestType type, Reader& request, std::vector<os::Fd> fds);
+  Answer join_network(Client& client, const JoinNetwork& request, std::vector<os::Fd> fds);
   Answer describe_node(const FindNode& query) const;
   void drop(Client& client);
 
   bool is_recovering() const { return recovery_deadline_ != os::kNever; }
   void continue_recovery();
+  void serve_postponed_requests();
   os::Time next_deadline() const;
 
   const Office& office_;
   os::Poller poller_;
+  net::Gateway gateway_;
   os::Fd spare_fd_;                // Given up to turn a client away when no other is left.
   std::map<int, Client> clients_;  // By socket.
   Bytes buffer_ = Bytes(kMaxMessageSize);
   NodeTable nodes_;
+  CmService cm_;
 
   size_t members_ = 0;
   os::Time empty_since_;
 
   std::set<ClientId> awaited_;  // Clients of an earlier broker that have yet to register again.
-  os::Time recovery_deadline_;
+  os::Time recovery_deadline_;  // Until then, they alone are served.
+  bool has_survivors_;          // Until all of them are back, or dead.
 };
 
 }  // namespace weft::broker

@@ -1,0 +1,101 @@
+// What librdmacm and the broker say to each other about rdma_cm ids, which are here "endpoints".
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "broker/protocol/messages.h"
+#include "cm/record.h"
+#include "wire/mad_addressing.h"
+
+namespace weft::broker {
+
+// Names an endpoint among its client's. The client counts up from 1; the broker, for requests that
+// arrive, from a random number with the top bit set.
+enum class Handle : uint64_t { kNone };
+
+struct Binding {
+  wire::PortSpace space{};
+  os::IpAddress address;  // May be 0.0.0.0 or ::.
+  uint16_t port = 0;
+  bool shareable = false;   // As SO_REUSEADDR.
+  bool one_family = false;  // As IPV6_V6ONLY.
+  void fields(auto& visit) { visit(space, address, port, shareable, one_family); }
+};
+
+struct Listening {
+  uint32_t backlog = 0;
+  wire::CmTransport transport{};
+  void fields(auto& visit) { visit(backlog, transport); }
+};
+
+// Comes with a socket, to which the broker sends batches of EndpointEvent.
+struct AttachCm : Nothing {
+  static constexpr auto kType = RequestType::kAttachCm;
+  using Reply = Nothing;
+};
+
+struct Bind {
+  static constexpr auto kType = RequestType::kBind;
+  using Reply = uint16_t;  // The port, which is chosen if it was 0.
+  Handle handle{};
+  Binding binding;
+  void fields(auto& visit) { visit(handle, binding); }
+};
+
+struct Listen {
+  static constexpr auto kType = RequestType::kListen;
+  using Reply = Nothing;
+  Handle handle{};
+  bool one_family = false;
+  Listening listening;
+  void fields(auto& visit) { visit(handle, one_family, listening); }
+};
+
+struct Connect {
+  static constexpr auto kType = RequestType::kConnect;
+  Handle handle{};
+  cm::Record connection;
+  void fields(auto& visit) { visit(handle, connection); }
+};
+
+struct EndpointAction {
+  static constexpr auto kType = RequestType::kEndpointAction;
+  using Reply = Nothing;
+  enum class Verb : uint8_t {
+    kTake,  // The program has been given this request, which so leaves the backlog.
+    kAccept,
+    kReject,
+    kConfirm,
+    kAssumeEstablished,
+    kDisconnect,
+    kRelease,  // Releasing a listener releases the requests in its backlog too.
+  };
+  Handle handle{};
+  Verb verb{};
+  std::optional<wire::CmMessage> message;
+  void fields(auto& visit) { visit(handle, verb, message); }
+};
+
+// All that a broker knows of an endpoint. Listeners are restored before their requests.
+struct EndpointState {
+  static constexpr auto kType = RequestType::kRestoreEndpoint;
+  Handle handle{};
+  std::optional<Binding> binding;
+  std::optional<Listening> listening;
+  std::optional<cm::Record> connection;
+  Handle waiting_at = Handle::kNone;  // The listener in whose backlog it is.
+  void fields(auto& visit) { visit(handle, binding, listening, connection, waiting_at); }
+};
+
+struct EndpointEvent {
+  Handle handle{};
+  cm::EventKind kind{};
+  std::optional<wire::CmMessage> message;
+  cm::CommId id = 0;
+  cm::Path path;
+  Handle listener = Handle::kNone;  // For kRequest, where `handle` is new.
+  void fields(auto& visit) { visit(handle, kind, message, id, path, listener); }
+};
+
+}  // namespace weft::broker

@@ -1,0 +1,139 @@
+// Where the state machine's output goes: datagrams to the network or back into the machine, and
+// events to clients.
+
+#include "broker/server/cm_service.h"
+
+namespace weft::broker {
+namespace {
+
+constexpr uint8_t kXrcExtension = 1;
+
+// Encoded as enum ibv_mtu, where 1 is 256 bytes.
+bool path_mtu_fits(uint8_t mtu, uint32_t limit) { return mtu >= 1 && 128U << mtu <= limit; }
+
+// Why a request cannot be taken by anyone, or 0.
+uint16_t fault_in(const cm::Record& record, const wire::RequestAddresses& addresses,
+                  const net::Membership* arrival) {
+  const wire::CmMessage& request = record.request;
+  const bool known_transport =
+      request.transport == wire::CmTransport::kXrc
+          ? request.transport_extension == kXrcExtension
+          : (request.transport == wire::CmTransport::kUd) == record.is_lookup();
+  if (!known_transport) return wire::cm_reason::kInvalidTransport;
+  if (arrival == nullptr || arrival->network().is_own(record.path.remote)) return 0;
+
+  // Another host may speak only for itself, and only to the address that it reached.
+  if (addresses.source != record.path.remote || addresses.destination != record.path.local) {
+    return wire::cm_reason::kInvalidGid;
+  }
+  if (!record.is_lookup() && !path_mtu_fits(request.path_mtu, arrival->network().path_mtu())) {
+    return wire::cm_reason::kInvalidMtu;
+  }
+  return 0;
+}
+
+bool hears(const Client& client, const cm::Path& path, const net::Membership* arrival) {
+  if (!path.crosses_network) return true;
+  return client.network && arrival != nullptr && &client.network->pool() == &arrival->pool() &&
+         client.network->network().permits(path.remote);
+}
+
+}  // namespace
+
+void CmService::receive(const net::IncomingMad& mad) {
+  const auto message = wire::decode_mad(mad.bytes);
+  if (!message) return;
+  machine_.handle_message(os::now(), {true, mad.local, mad.remote}, *message);
+  pump(&mad.via);
+}
+
+void CmService::handle_deadline() {
+  machine_.handle_deadline(os::now());
+  pump();
+}
+
+void CmService::pump(net::Membership* arrival) {
+  for (;;) {
+    if (const auto datagram = machine_.poll_datagram()) {
+      transmit(*datagram, arrival);
+      continue;
+    }
+    const auto event = machine_.poll_event();
+    if (!event) return;
+    if (event->kind == cm::EventKind::kRequest) {
+      route_request(*event, arrival);
+    } else if (event->kind == cm::EventKind::kFinished) {
+      carriers_.erase(event->id);
+    } else if (const auto owner = owners_.find(event->id); owner != owners_.end()) {
+      notify(endpoints_.at(owner->second), *event);
+    }
+  }
+}
+
+void CmService::transmit(const cm::Datagram& datagram, net::Membership* arrival) {
+  const cm::Path& path = datagram.path;
+  if (!path.crosses_network) {
+    machine_.handle_message(os::now(), path, datagram.message);
+    return;
+  }
+  const auto carrier = carriers_.find(datagram.from);
+  net::Membership* way = carrier != carriers_.end() ? carrier->second.get() : arrival;
+  if (way != nullptr) {
+    way->send_mad(path.local, path.remote, wire::encode_mad(datagram.message), os::now());
+  }
+}
+
+void CmService::notify(const Endpoint& endpoint, const cm::Event& event, Handle listener) {
+  const cm::Path& path = machine_.find(event.id)->path;
+  endpoint.session->outbox.add(
+      encode(EndpointEvent{endpoint.handle, event.kind, event.message, event.id, path, listener}));
+  unflushed_.insert(endpoint.session);
+}
+
+void CmService::route_request(const cm::Event& event, const net::Membership* arrival) {
+  const cm::Record& request = *machine_.find(event.id);
+  const auto [listener, reason] = find_listener(request, arrival);
+  if (listener == nullptr) {
+    machine_.refuse(os::now(), event.id, reason);
+  } else if (listener->backlog.size() >= listener->listening->backlog) {
+    if (!request.path.crosses_network) listener->turned_away.insert(request.peer_id());
+    machine_.ignore(event.id);
+  } else {
+    Endpoint& endpoint = add(*listener->session, Handle{++last_handle_});
+    link(endpoint, event.id);
+    endpoint.waiting_at = listener->serial;
+    listener->backlog.insert(endpoint.serial);
+    listener->turned_away.erase(request.peer_id());
+    notify(endpoint, event, listener->handle);
+  }
+}
+
+std::pair<CmService::Endpoint*, uint16_t> CmService::find_listener(const cm::Record& request,
+                                                                   const net::Membership* arrival) {
+  uint16_t reason = wire::cm_reason::kInvalidServiceId;
+  const auto addresses = wire::read_addresses(request.request);
+  if (!addresses) return {nullptr, reason};
+  if (const uint16_t fault = fault_in(request, *addresses, arrival)) return {nullptr, fault};
+
+  for (const auto& holder : ports_.holders(addresses->space, addresses->destination_port)) {
+    Endpoint& endpoint = endpoints_.at(holder.owner);
+    if (!endpoint.listening || !hears(endpoint.session->client, request.path, arrival)) continue;
+    if (covers(holder.binding, addresses->destination) &&
+        endpoint.listening->transport == request.request.transport) {
+      return {&endpoint, 0};
+    }
+    reason = wire::cm_reason::kConsumer;  // As Linux says when only the port matches.
+  }
+  return {nullptr, reason};
+}
+
+std::vector<int> CmService::flush() {
+  std::vector<int> hopeless;
+  std::erase_if(unflushed_, [&](Session* session) {
+    if (!session->outbox.flush()) hopeless.push_back(session->client.socket.get());
+    return session->outbox.empty();
+  });
+  return hopeless;
+}
+
+}  // namespace weft::broker

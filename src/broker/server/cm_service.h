@@ -1,0 +1,104 @@
+// Connection management for the fabric: joins clients' endpoints, the port table and the network to
+// one state machine.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <unordered_map>
+
+#include "broker/protocol/cm_messages.h"
+#include "broker/server/client.h"
+#include "broker/server/outbox.h"
+#include "broker/server/port_table.h"
+#include "cm/machine.h"
+#include "net/gateway.h"
+
+namespace weft::broker {
+
+// Calls that serve a client's request throw os::Error, which goes back to it.
+class CmService {
+ public:
+  // Outboxes are watched by `poller` under `tag`: call flush() when that fires.
+  CmService(os::Poller& poller, uint64_t tag);
+
+  void attach(Client& client, os::Fd event_socket);
+  void detach(const Client& client);
+
+  uint16_t bind(const Client& client, Bind request);
+  void listen(const Client& client, const Listen& request);
+  void connect(const Client& client, const Connect& request);
+  void act(const Client& client, const EndpointAction& action);
+  EndpointPage list(uint64_t from) const;
+
+  // Restored connections send nothing until resume(), since their peers may not be back yet.
+  void restore(const Client& client, const EndpointState& state);
+  void resume();
+  // For when every survivor is back: ends the connections of those that died with the last broker.
+  void end_orphans();
+
+  void receive(const net::IncomingMad& mad);
+  os::Time next_deadline() const { return machine_.next_deadline(); }
+  void handle_deadline();
+
+  // Sends clients their events. Returns the sockets of those that must be dropped.
+  std::vector<int> flush();
+
+ private:
+  using Serial = PortTable::Owner;
+
+  struct Session {
+    Session(const Client& client, os::Fd socket, os::Poller& poller, uint64_t tag)
+        : client(client), outbox(std::move(socket), poller, tag) {}
+    const Client& client;
+    Outbox outbox;
+    std::unordered_map<Handle, Serial> endpoints;
+  };
+
+  struct Endpoint {
+    Serial serial = 0;
+    Session* session = nullptr;
+    Handle handle{};
+    std::optional<Binding> binding;
+    cm::CommId connection = 0;
+    Serial waiting_at = 0;
+
+    std::optional<Listening> listening;
+    std::set<Serial> backlog;
+    std::set<cm::CommId> turned_away;  // Requesters in this fabric that found the backlog full.
+  };
+
+  // cm_service.cpp: clients' requests.
+  Session& session_of(const Client& client);
+  Endpoint* find(const Client& client, Handle handle);
+  Endpoint& add(Session& session, Handle handle);
+  void link(Endpoint& endpoint, cm::CommId connection);
+  void check_port(Serial serial, const Binding& binding);
+  void leave_backlog(Endpoint& request);
+  void release(Endpoint& endpoint);
+
+  // cm_routing.cpp: the machine's output.
+  void pump(net::Membership* arrival = nullptr);
+  void transmit(const cm::Datagram& datagram, net::Membership* arrival);
+  void notify(const Endpoint& endpoint, const cm::Event& event, Handle listener = Handle::kNone);
+  void route_request(const cm::Event& event, const net::Membership* arrival);
+  // A listener, or else the reason for refusing.
+  std::pair<Endpoint*, uint16_t> find_listener(const cm::Record& request,
+                                               const net::Membership* arrival);
+
+  os::Poller& poller_;
+  uint64_t tag_;
+  cm::Machine machine_;
+  PortTable ports_;
+  std::map<const Client*, Session> sessions_;
+  std::set<Session*> unflushed_;
+  std::map<Serial, Endpoint> endpoints_;
+  std::unordered_map<cm::CommId, Serial> owners_;
+  // A connection keeps its client's way to the network until it has finished closing.
+  std::unordered_map<cm::CommId, std::shared_ptr<net::Membership>> carriers_;
+  std::vector<cm::CommId> paused_;
+  Serial last_serial_ = 0;
+  uint64_t last_handle_;
+};
+
+}  // namespace weft::broker

@@ -1,0 +1,1 @@
+weft_layer(weft_cm SOURCES arrivals.cpp commands.cpp machine.cpp USES weft_mad)
