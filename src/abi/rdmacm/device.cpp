@@ -1,0 +1,115 @@
+#include "abi/rdmacm/device.h"
+
+#include <dlfcn.h>
+#include <fcntl.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "broker/client/installation.h"
+#include "os/error.h"
+
+namespace weft::rdmacm {
+namespace {
+
+Verbs load_verbs() {
+  const std::string path = broker::find_private_file("libibverbs.so.1");
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) os::fail(ENODEV, "cannot load {}", std::string_view(dlerror()));
+  const auto load = [&](auto*& function, const char* name) {
+    function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(dlsym(library, name));
+    if (function == nullptr) os::fail(ENODEV, "{} lacks {}", path, name);
+  };
+  Verbs table{};
+  load(table.get_device_list, "ibv_get_device_list");
+  load(table.free_device_list, "ibv_free_device_list");
+  load(table.open_device, "ibv_open_device");
+  load(table.close_device, "ibv_close_device");
+  load(table.query_device, "ibv_query_device");
+  load(table.query_port, "ibv_query_port");
+  load(table.query_gid, "ibv_query_gid");
+  load(table.alloc_pd, "ibv_alloc_pd");
+  load(table.create_comp_channel, "ibv_create_comp_channel");
+  load(table.destroy_comp_channel, "ibv_destroy_comp_channel");
+  load(table.create_cq, "ibv_create_cq");
+  load(table.destroy_cq, "ibv_destroy_cq");
+  load(table.create_srq, "ibv_create_srq");
+  load(table.destroy_srq, "ibv_destroy_srq");
+  load(table.create_qp, "ibv_create_qp");
+  load(table.modify_qp, "ibv_modify_qp");
+  load(table.destroy_qp, "ibv_destroy_qp");
+  load(table.attach_mcast, "ibv_attach_mcast");
+  load(table.detach_mcast, "ibv_detach_mcast");
+  return table;
+}
+
+uint8_t as_read_limit(int limit) { return static_cast<uint8_t>(std::min(limit, UINT8_MAX)); }
+
+}  // namespace
+
+const Verbs& verbs() {
+  static const Verbs table = load_verbs();
+  return table;
+}
+
+void check_verb(int result, const char* action) {
+  if (result != 0) os::fail(result, "cannot {}: {}", action, os::describe_errno(result));
+}
+
+Device::Device() {
+  const std::unique_ptr<ibv_device*, decltype(Verbs::free_device_list)> list(
+      check_verb(verbs().get_device_list(nullptr), "list devices"), verbs().free_device_list);
+  if (*list == nullptr) os::fail(ENODEV, "there is no device");
+  std::unique_ptr<ibv_context, decltype(Verbs::close_device)> context(
+      check_verb(verbs().open_device(*list), "open the device"), verbs().close_device);
+
+  check_verb(verbs().query_device(context.get(), &attributes_), "query the device");
+  ibv_port_attr port{};
+  check_verb(verbs().query_port(context.get(), kPort, &port), "query the port");
+  active_mtu_ = port.active_mtu;
+  for (int index = 0; index < std::min(port.gid_tbl_len, UINT8_MAX + 1); ++index) {
+    ibv_gid gid{};
+    verbs().query_gid(context.get(), kPort, index, &gid);
+    gids_.push_back(os::IpAddress::from_bytes(gid.raw));
+  }
+  context_ = context.release();
+}
+
+uint8_t Device::max_responder_resources() const {
+  return as_read_limit(attributes_.max_qp_rd_atom);
+}
+
+uint8_t Device::max_initiator_depth() const {
+  return as_read_limit(attributes_.max_qp_init_rd_atom);
+}
+
+uint8_t Device::gid_index(const os::IpAddress& address) const {
+  auto entry = std::find(gids_.begin(), gids_.end(), address);
+  if (entry == gids_.end()) {
+    entry = std::find_if(gids_.begin(), gids_.end(), [&](const os::IpAddress& gid) {
+      return !gid.is_any() && gid.is_v4() == address.is_v4();
+    });
+  }
+  return entry != gids_.end() ? static_cast<uint8_t>(entry - gids_.begin()) : 0;
+}
+
+ibv_pd* Device::default_pd() {
+  if (pd_ == nullptr) pd_ = check_verb(verbs().alloc_pd(context_), "allocate a protection domain");
+  return pd_;
+}
+
+ibv_xrcd* Device::default_xrcd() {
+  if (xrcd_ == nullptr) {
+    ibv_xrcd_init_attr attributes{IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1, O_CREAT};
+    xrcd_ = check_verb(ibv_open_xrcd(context_, &attributes), "open an XRC domain");
+  }
+  return xrcd_;
+}
+
+ibv_gid to_gid(const os::IpAddress& address) {
+  ibv_gid gid{};
+  std::copy(address.bytes.begin(), address.bytes.end(), gid.raw);
+  return gid;
+}
+
+}  // namespace weft::rdmacm

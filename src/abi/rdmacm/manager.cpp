@@ -1,0 +1,294 @@
+#include "abi/rdmacm/manager.h"
+
+#include <pthread.h>
+
+#include <atomic>
+
+#include "abi/rdmacm/translation.h"
+#include "os/log.h"
+#include "os/random.h"
+#include "os/unix_socket.h"
+
+namespace weft::rdmacm {
+namespace {
+
+constexpr uint64_t kEventSocketTag = 0;
+constexpr uint64_t kBrokerLinkTag = 1;
+constexpr auto kRevivalInterval = std::chrono::seconds(5);
+
+constinit std::atomic<Manager*> current_manager{nullptr};
+constinit std::mutex manager_creation;
+constinit Manager* parents_manager = nullptr;  // Keeps leak checkers quiet.
+
+void forget_parents_manager() {
+  if (Manager* inherited = current_manager.exchange(nullptr)) parents_manager = inherited;
+  new (&manager_creation) std::mutex;
+}
+
+// Error codes cannot say what is wrong with a setting, the network or the broker.
+template <class Body>
+auto explaining_failure(const Body& body) {
+  try {
+    return body();
+  } catch (const os::Error& error) {
+    os::log(os::LogLevel::kError, "{}", error.what());
+    throw;
+  }
+}
+
+Manager& the_manager() {
+  if (Manager* manager = current_manager.load(std::memory_order_acquire)) return *manager;
+  [[maybe_unused]] static const int handler =
+      pthread_atfork(nullptr, nullptr, forget_parents_manager);
+  const std::lock_guard lock(manager_creation);
+  if (current_manager == nullptr) current_manager = new Manager;
+  return *current_manager;
+}
+
+}  // namespace
+
+Locked::Locked() : manager_(the_manager()), lock_(manager_.mutex_) {}
+
+Manager::Manager()
+    : resolver_(explaining_failure([] { return Resolver(); })),
+      event_sockets_(os::make_socket_pair()),
+      event_buffer_(broker::kMaxMessageSize),
+      member_({.restore = [this](broker::Link& link, broker::Roll&) { restore(link); },
+               .forget = [this](broker::Link& link) { poller_.remove(link.socket()); }}) {
+  poller_.add(event_sockets_.first.get(), kEventSocketTag);
+}
+
+std::shared_ptr<Channel> Manager::create_channel() {
+  auto channel = std::make_shared<Channel>();
+  channels_[channel->abi()] = channel;
+  return channel;
+}
+
+std::shared_ptr<Channel> Manager::find(const rdma_event_channel* channel) const {
+  const auto entry = channels_.find(channel);
+  return entry != channels_.end() ? entry->second : nullptr;
+}
+
+Id* Manager::find(const rdma_cm_id* id) const {
+  const auto entry = ids_by_address_.find(id);
+  return entry != ids_by_address_.end() ? entry->second : nullptr;
+}
+
+Id* Manager::find(Handle handle) const {
+  const auto entry = ids_.find(handle);
+  return entry != ids_.end() ? entry->second.get() : nullptr;
+}
+
+Id& Manager::id(const rdma_cm_id* id) const {
+  Id* found = find(id);
+  if (found == nullptr || found->stage == Stage::kDead) {
+    os::fail(EINVAL, "the id or its channel has been destroyed, or was inherited over fork()");
+  }
+  return *found;
+}
+
+void Manager::destroy_channel(Channel& channel) {
+  std::vector<Handle> stranded;
+  for (const auto& entry : ids_) {
+    if (entry.second->channel.get() == &channel) stranded.push_back(entry.first);
+  }
+  for (const Handle handle : stranded) {
+    if (Id* id = find(handle)) close_id(*id);
+  }
+  channel.close();
+  channels_.erase(channel.abi());
+}
+
+Id& Manager::create_id(std::shared_ptr<Channel> channel, rdma_port_space space, ibv_qp_type type,
+                       Handle handle) {
+  auto owned = std::make_unique<Id>();
+  Id& id = *owned;
+  id.handle = handle != Handle::kNone ? handle : Handle{++last_handle_};
+  id.abi.ps = space;
+  id.abi.qp_type = type;
+  id.starting_psn = static_cast<uint32_t>(os::unpredictable_number() >> 40);
+  ids_[id.handle] = std::move(owned);
+  try {
+    ids_by_address_[&id.abi] = &id;
+    move_id(id, std::move(channel));
+  } catch (const std::exception&) {
+    erase_id(id);
+    throw;
+  }
+  return id;
+}
+
+void Manager::move_id(Id& id, std::shared_ptr<Channel> channel) {
+  const bool synchronous = channel == nullptr;
+  if (synchronous) channel = create_channel();
+  if (channel == id.channel) return;
+  if (id.queued_events > 0 || !id.backlog.empty()) {
+    for (auto& event : id.channel->extract_if([&](const Event& event) {
+           return event.subject == id.handle || id.backlog.contains(event.subject);
+         })) {
+      channel->push(std::move(event));
+    }
+  }
+  for (const Handle request : id.backlog) {
+    find(request)->channel = channel;
+    find(request)->abi.channel = channel->abi();
+  }
+  if (id.synchronous) channels_.erase(id.channel->abi());
+  id.synchronous = synchronous;
+  id.abi.channel = channel->abi();
+  id.channel = std::move(channel);
+}
+
+void Manager::close_id(Id& id) {
+  if (id.binding || id.connection) {
+    const broker::EndpointAction release{id.handle, broker::EndpointAction::Verb::kRelease};
+    try {
+      // A port that others know of must be free by the time we return.
+      if (id.port_is_known) {
+        call(release);
+      } else {
+        post(release);
+      }
+    } catch (const os::Error& error) {
+      os::log(os::LogLevel::kInfo, "{}", error.what());  // With no broker, nothing is held.
+    }
+  }
+  id.stage = Stage::kDead;
+  static_cast<broker::EndpointState&>(id) = {id.handle};
+
+  if (id.queued_events > 0 || !id.backlog.empty()) {
+    id.channel->extract_if([&](const Event& event) {
+      return event.subject == id.handle || id.backlog.contains(event.subject);
+    });
+  }
+  id.queued_events = 0;
+  for (const Handle request : std::exchange(id.backlog, {})) erase_id(*find(request));
+}
+
+void Manager::erase_id(Id& id) {
+  if (id.synchronous) channels_.erase(id.channel->abi());
+  ids_by_address_.erase(&id.abi);
+  ids_.erase(Handle{id.handle});
+}
+
+void Manager::publish_addresses(Id& id, bool with_device) {
+  rdma_addr& shown = id.abi.route.addr;
+  shown.src_storage = id.source.to_storage();
+  shown.dst_storage = id.destination.to_storage();
+  if (!with_device) return;
+  if (id.abi.verbs == nullptr) id.abi.pd = device_.default_pd();
+  id.abi.verbs = device_.context();
+  id.abi.port_num = kPort;
+  shown.addr.ibaddr = {to_gid(id.source.ip), to_gid(id.destination.ip), kDefaultPkey};
+}
+
+void Manager::enqueue(Id& id, std::unique_ptr<Event> event) {
+  event->abi.id = &id.abi;
+  event->subject = event->acknowledged_to = id.handle;
+  id.channel->push(std::move(event));
+  ++id.queued_events;
+}
+
+void Manager::enqueue(Id& id, int type, int status) {
+  enqueue(id, std::make_unique<Event>(type, status));
+}
+
+void Manager::discard_events(Id& id, const std::function<bool(const Event&)>& unwanted) {
+  const auto discarded = id.channel->extract_if(
+      [&](const Event& event) { return event.subject == id.handle && unwanted(event); });
+  id.queued_events -= static_cast<unsigned>(discarded.size());
+}
+
+void Manager::act(Id& id, broker::EndpointAction::Verb verb, cm::State next,
+                  const std::optional<wire::CmMessage>& message) {
+  const cm::State before = id.connection->state;
+  post(broker::EndpointAction{id.handle, verb, message});
+  if (id.is_in(before)) id.connection->state = next;
+}
+
+broker::Member& Manager::member() {
+  if (has_thread_) return member_;
+  explaining_failure([this] {
+    member_.with_link([](broker::Link&) {});
+    if (resolver_.settings().enabled()) member_.join_network(resolver_.settings(), false);
+    os::start_background_thread("weft-cm", [this] { run_event_thread(); }).detach();
+  });
+  has_thread_ = true;
+  return member_;
+}
+
+void Manager::restore(broker::Link& link) {
+  while (read_events()) {  // The last words of the broker before.
+  }
+  link.call(broker::AttachCm{}, std::array{event_sockets_.second.get()});
+  for (const auto& entry : ids_) {
+    const broker::EndpointState& state = *entry.second;
+    if (state.binding || state.connection) link.post(state);
+  }
+  poller_.add(link.socket(), kBrokerLinkTag, EPOLLRDHUP);
+}
+
+void Manager::run_event_thread() {
+  os::Time revive_at = os::kNever;
+  for (;;) {
+    const std::span<const epoll_event> ready = poller_.wait(revive_at);
+    for (const epoll_event& event : ready) {
+      if (event.data.u64 == kBrokerLinkTag) revive_at = os::now();
+    }
+    try {
+      const std::lock_guard lock(mutex_);
+      read_events();
+      if (revive_at != os::kNever && revive_at <= os::now()) {
+        revive_at = member_.revive() ? os::kNever : os::now() + kRevivalInterval;
+      }
+    } catch (const std::exception& error) {
+      os::log(os::LogLevel::kError, "rdma_cm events were lost: {}", error.what());
+    }
+  }
+}
+
+bool Manager::read_events() {
+  const os::ReceivedMessage batch =
+      os::receive_message(event_sockets_.first.get(), event_buffer_, os::Blocking::kNo);
+  if (batch.error != 0) return false;
+  for (broker::Reader reader({event_buffer_.data(), batch.size}); !reader.empty();) {
+    const auto news = reader.read<broker::EndpointEvent>();
+    if (news.kind == cm::EventKind::kRequest) {
+      accept_request(news);
+    } else {
+      apply(news);
+    }
+  }
+  return true;
+}
+
+// The id exists from now on, but the program learns of it only when it takes the event.
+void Manager::accept_request(const broker::EndpointEvent& news) {
+  Id* listener = find(news.listener);
+  if (listener == nullptr || !listener->listening) return;  // The broker refuses it for us.
+  Id& id = create_id(listener->channel, listener->abi.ps, listener->abi.qp_type, news.handle);
+  id.stage = Stage::kConnection;
+  id.connection = {news.id, false, cm::State::kRequestReceived, news.path, news.message.value()};
+  id.waiting_at = listener->handle;
+  listener->backlog.insert(id.handle);
+  id.ack_timeout = listener->ack_timeout;
+  adopt_request(id, resolver_.scope());
+  enqueue(id, translate(id, news.kind, news.message, device_));
+}
+
+void Manager::apply(const broker::EndpointEvent& news) {
+  Id* id = find(news.handle);
+  if (id == nullptr || !id->connection) return;
+  cm::Record& connection = *id->connection;
+  // The program may have ended the connection while this was on its way.
+  if (connection.state == cm::State::kClosed) return;
+  const bool crossed = connection.state == cm::State::kDisconnectSent &&
+                       news.kind == cm::EventKind::kDisconnectRequested;
+  connection.id = news.id;
+  if (news.kind == cm::EventKind::kReply) connection.reply = news.message;
+  connection.state =
+      crossed ? cm::State::kTimewait : std::max(connection.state, cm::state_after(news.kind));
+  if (!id->failed_to_connect) enqueue(*id, translate(*id, news.kind, news.message, device_));
+}
+
+}  // namespace weft::rdmacm

@@ -1,0 +1,110 @@
+// The process's one instance of librdmacm: its ids and channels, its link to the broker, and the
+// thread that turns what the broker says into events.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+
+#include "abi/rdmacm/channel.h"
+#include "abi/rdmacm/device.h"
+#include "abi/rdmacm/id.h"
+#include "abi/rdmacm/resolver.h"
+#include "broker/client/link.h"
+#include "os/poller.h"
+#include "os/thread.h"
+
+namespace weft::rdmacm {
+
+// Reach it through Locked. It is never destroyed; a child of fork() gets a new one, in which its
+// parent's ids and channels are unknown.
+class Manager {
+ public:
+  Manager();
+
+  Device& device() { return device_; }
+  Resolver& resolver() { return resolver_; }
+
+  std::shared_ptr<Channel> create_channel();
+  // Null, or an exception, for what this process has not created, or has destroyed.
+  std::shared_ptr<Channel> find(const rdma_event_channel* channel) const;
+  Id* find(const rdma_cm_id* id) const;
+  Id* find(Handle handle) const;
+  Id& id(const rdma_cm_id* id) const;
+  // Closes the ids that are still on it.
+  void destroy_channel(Channel& channel);
+
+  // With no channel, it is synchronous.
+  Id& create_id(std::shared_ptr<Channel> channel, rdma_port_space space, ibv_qp_type type,
+                Handle handle = Handle::kNone);
+  // Moves the id with its waiting events and requests.
+  void move_id(Id& id, std::shared_ptr<Channel> channel);
+  // Gives up its port and connection, and drops its waiting events and requests.
+  void close_id(Id& id);
+  void erase_id(Id& id);
+
+  // Shows the program the id's addresses, and the device if `with_device`.
+  void publish_addresses(Id& id, bool with_device);
+
+  void enqueue(Id& id, std::unique_ptr<Event> event);
+  void enqueue(Id& id, int type, int status = 0);
+  void discard_events(Id& id, const std::function<bool(const Event&)>& unwanted);
+
+  template <class Request>
+  typename Request::Reply call(const Request& request) {
+    return member().call(request);
+  }
+  template <class Request>
+  void post(const Request& request) {
+    member().with_link([&](broker::Link& link) { link.post(request); });
+  }
+  // Posts the action, and moves the connection on, unless the peer's news has done so meanwhile.
+  void act(Id& id, broker::EndpointAction::Verb verb, cm::State next,
+           const std::optional<wire::CmMessage>& message = std::nullopt);
+
+  os::FutexWord acknowledgements{0};  // Changes when one comes while someone waits for it.
+
+ private:
+  friend class Locked;
+
+  broker::Member& member();
+  void restore(broker::Link& link);
+  void run_event_thread();
+  // Returns false if there was nothing to read.
+  bool read_events();
+  void accept_request(const broker::EndpointEvent& news);
+  void apply(const broker::EndpointEvent& news);
+
+  std::mutex mutex_;
+  Resolver resolver_;
+  Device device_;
+  std::unordered_map<const rdma_event_channel*, std::shared_ptr<Channel>> channels_;
+  std::map<Handle, std::unique_ptr<Id>> ids_;  // In order, listeners come before their requests.
+  std::unordered_map<const rdma_cm_id*, Id*> ids_by_address_;
+  uint64_t last_handle_ = 0;
+
+  os::Poller poller_;
+  // We keep the end that brokers write to, as well as ours, so that it can be given to the next.
+  std::pair<os::Fd, os::Fd> event_sockets_;
+  broker::Bytes event_buffer_;
+  broker::Member member_;
+  bool has_thread_ = false;
+};
+
+// The manager, with its lock held. Creating the first one opens the device, and may throw. Verbs
+// that act on the program's QPs are called without it: they may themselves wait for a broker.
+class Locked {
+ public:
+  Locked();
+  Manager* operator->() const { return &manager_; }
+  Manager& operator*() const { return manager_; }
+
+ private:
+  os::NoCancellation no_cancellation_;
+  Manager& manager_;
+  std::lock_guard<std::mutex> lock_;
+};
+
+}  // namespace weft::rdmacm

@@ -1,0 +1,84 @@
+// Multicast groups. On RoCE a group's GID is its IP address, so joining asks nobody: membership is
+// the QP's attachment, which is made when the program takes the event.
+
+#include <algorithm>
+
+#include "abi/rdmacm/calls.h"
+#include "abi/rdmacm/translation.h"
+
+namespace weft::rdmacm {
+namespace {
+
+constexpr uint32_t kMulticastQpn = 0xffffff;
+
+void join_group(rdma_cm_id* id, const MulticastGroup& group, void* context) {
+  {
+    const Locked manager;
+    Id& member = manager->id(id);
+    if (id->verbs == nullptr || !member.is_datagram() ||
+        (member.stage != Stage::kBound && member.stage != Stage::kAddressResolved)) {
+      os::fail(EINVAL, "only a datagram id that is bound to the device, with no route, can join");
+    }
+    if (!group.address.is_multicast()) {
+      os::fail(EINVAL, "{} is not a multicast address", group.address.to_string());
+    }
+    auto event = std::make_unique<Event>(RDMA_CM_EVENT_MULTICAST_JOIN, 0);
+    event->abi.param.ud = {.private_data = context,
+                           .ah_attr = address_vector(member, group.address, manager->device()),
+                           .qp_num = kMulticastQpn,
+                           .qkey = RDMA_UDP_QKEY};
+    member.groups.push_back(group);
+    manager->enqueue(member, std::move(event));
+    if (!member.synchronous) return;
+  }
+  complete(id);
+}
+
+MulticastGroup forget_group(rdma_cm_id* id, const os::IpAddress& address) {
+  const Locked manager;
+  Id& member = manager->id(id);
+  const auto entry = std::find_if(member.groups.begin(), member.groups.end(),
+                                  [&](const auto& group) { return group.address == address; });
+  if (entry == member.groups.end()) {
+    os::fail(EADDRNOTAVAIL, "the id has not joined {}", address.to_string());
+  }
+  const MulticastGroup group = *entry;
+  member.groups.erase(entry);
+  manager->discard_events(member, [&](const Event& event) {
+    return event.type() == RDMA_CM_EVENT_MULTICAST_JOIN &&
+           os::IpAddress::from_bytes(event.abi.param.ud.ah_attr.grh.dgid.raw) == address;
+  });
+  return group;
+}
+
+}  // namespace
+
+WEFT_EXPORT int rdma_join_multicast(rdma_cm_id* id, sockaddr* address, void* context) {
+  return abi::minus_one_on_error(
+      __func__, [&] { join_group(id, {SocketAddress::from(address).ip}, context); });
+}
+
+WEFT_EXPORT int rdma_join_multicast_ex(rdma_cm_id* id, rdma_cm_join_mc_attr_ex* attributes,
+                                       void* context) {
+  return abi::minus_one_on_error(__func__, [&] {
+    constexpr uint32_t kBoth = RDMA_CM_JOIN_MC_ATTR_ADDRESS | RDMA_CM_JOIN_MC_ATTR_JOIN_FLAGS;
+    if (required(attributes).comp_mask > kBoth) os::fail(EOPNOTSUPP, "unknown attributes");
+    if (attributes->comp_mask != kBoth || attributes->join_flags >= RDMA_MC_JOIN_FLAG_RESERVED) {
+      os::fail(EINVAL, "both the address and valid flags must be given");
+    }
+    join_group(id,
+               {SocketAddress::from(attributes->addr).ip,
+                attributes->join_flags == RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER},
+               context);
+  });
+}
+
+WEFT_EXPORT int rdma_leave_multicast(rdma_cm_id* id, sockaddr* address) {
+  return abi::minus_one_on_error(__func__, [&] {
+    const MulticastGroup group = forget_group(id, SocketAddress::from(address).ip);
+    const ibv_gid gid = to_gid(group.address);
+    if (id->qp != nullptr && !group.send_only) verbs().detach_mcast(id->qp, &gid, 0);
+  });
+}
+
+}  // namespace weft::rdmacm

@@ -1,0 +1,38 @@
+// Which addresses are this host's, and the way to the others.
+#pragma once
+
+#include "cm/record.h"
+#include "net/network.h"
+#include "net/settings.h"
+#include "os/address.h"
+
+namespace weft::rdmacm {
+
+class Resolver {
+ public:
+  // Throws if the network settings are wrong.
+  Resolver();
+
+  const net::Settings& settings() const { return settings_; }
+
+  bool is_own(const os::IpAddress& address);
+
+  // Whether binding to `address` binds an id to the device. On Linux no wildcard or loopback
+  // address does; but without a network, loopback is the very address of weft's device.
+  bool belongs_to_device(const os::IpAddress& address) const;
+
+  // The address to send from, for an id that is bound to `bound`. Throws ENETUNREACH, with the
+  // reason, if there is none.
+  os::IpAddress source_for(const os::IpAddress& bound, const os::IpAddress& destination);
+
+  cm::Path path(const os::IpAddress& source, const os::IpAddress& destination) const;
+
+  // The scope of link-local addresses that come from the network.
+  uint32_t scope() const { return network_.interface_index(); }
+
+ private:
+  net::Settings settings_;
+  net::Network network_;
+};
+
+}  // namespace weft::rdmacm
