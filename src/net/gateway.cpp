@@ -27,7 +27,7 @@ class SharedPort {
   UdpLink link;
   std::bitset<kPoolSlots> taken_slots;
   uint32_t last_slot = kBrokerSlot;
-  wire::Psn next_psn;
+  wire::Psn next_psn{0};
 
  private:
   os::Poller& poller_;

@@ -32,7 +32,7 @@ struct Packet {
   uint8_t congestion_marks = 0;  // FECN and BECN. Switches may set them, so the ICRC skips them.
   uint16_t pkey = kDefaultPkey;
   uint32_t destination_qpn = 0;
-  Psn psn;
+  Psn psn{0};
 
   uint32_t qkey = 0;  // UD.
   uint32_t source_qpn = 0;

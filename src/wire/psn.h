@@ -7,7 +7,7 @@ namespace weft::wire {
 
 class Psn {
  public:
-  constexpr Psn() = default;
+  Psn() = default;
   constexpr explicit Psn(uint32_t value) : value_(value & kMask) {}
 
   constexpr uint32_t value() const { return value_; }
@@ -28,7 +28,7 @@ class Psn {
 
  private:
   static constexpr uint32_t kMask = 0xffffff;
-  uint32_t value_ = 0;
+  uint32_t value_;
 };
 
 }  // namespace weft::wire

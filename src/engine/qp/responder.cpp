@@ -95,6 +95,15 @@ Verdict Responder::read(const RemoteRange& part, uint32_t srqn, Bytes& data) {
   return verdict;
 }
 
+bool Responder::reread(const RemoteRange& part, uint32_t srqn, Bytes& data) const {
+  data = {};
+  if (part.length == 0) return true;
+  if ((qp_.record().terms.remote_rights & IBV_ACCESS_REMOTE_READ) == 0) return false;
+  const std::byte* memory = qp_.device().keys().translate(access_for(Operation::kRead, part, srqn));
+  if (memory != nullptr) data = {memory, part.length};
+  return memory != nullptr;
+}
+
 Verdict Responder::atomic(const AtomicOperands& operands, uint64_t& original) {
   std::byte* memory = nullptr;
   if (const Verdict verdict = translate(operation_, range_, srqn_, memory);
@@ -138,16 +147,20 @@ void Responder::receive(const IncomingDatagram& datagram) {
 
 // ---- Memory.
 
-Verdict Responder::translate(Operation operation, const RemoteRange& range, uint32_t srqn,
-                             std::byte*& memory) {
-  if (range.length == 0) return Verdict::kAccepted;  // Nothing is checked for an empty request.
+Access Responder::access_for(Operation operation, const RemoteRange& range, uint32_t srqn) const {
   uint32_t domain = qp_.domain_id();
   if (qp_.type() == IBV_QPT_XRC_RECV) {
     const SharedReceiveQueue* srq = xrc_srq(srqn);
     domain = srq != nullptr ? srq->domain_id() : 0;
   }
-  const Access access{range.key,   remote_right_for(operation), range.address, range.length, domain,
-                      qp_.number()};
+  return {range.key,   remote_right_for(operation), range.address, range.length, domain,
+          qp_.number()};
+}
+
+Verdict Responder::translate(Operation operation, const RemoteRange& range, uint32_t srqn,
+                             std::byte*& memory) {
+  if (range.length == 0) return Verdict::kAccepted;  // Nothing is checked for an empty request.
+  const Access access = access_for(operation, range, srqn);
   const KeyTable& keys = qp_.device().keys();
   memory = keys.translate(access);
   if (memory != nullptr) return Verdict::kAccepted;

@@ -51,9 +51,11 @@ class Responder {
   Verdict place(Bytes data);
   Verdict finish(Bytes data, const Trailer& trailer);
 
-  // Finds part of a read that begin() accepted, or of a duplicate of one. The key is checked again,
-  // since it may have gone. It works in the error state too, for responses that are still owed.
+  // Finds part of a read that begin() accepted. The key is checked again, since it may have gone.
+  // It works in the error state too, for responses that are still owed.
   Verdict read(const RemoteRange& part, uint32_t srqn, Bytes& data);
+  // The same for a duplicate, which may be stale: a refusal leaves the QP as it is.
+  bool reread(const RemoteRange& part, uint32_t srqn, Bytes& data) const;
   Verdict atomic(const AtomicOperands& operands, uint64_t& original);
 
   // For a request that breaks the transport's own rules, such as a bad opcode sequence or length.
@@ -80,6 +82,7 @@ class Responder {
   void complete_receive(const ibv_wc& result, bool solicited);
   Verdict scatter(Bytes data);
   Verdict store(Bytes data, bool last);
+  Access access_for(Operation operation, const RemoteRange& range, uint32_t srqn) const;
   Verdict translate(Operation operation, const RemoteRange& range, uint32_t srqn,
                     std::byte*& memory);
   Verdict not_ready();

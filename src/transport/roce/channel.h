@@ -1,0 +1,48 @@
+// What both halves of a connection work with: the QP, and the way to its peer.
+#pragma once
+
+#include "engine/qp/queue_pair.h"
+#include "transport/roce/outbox.h"
+
+namespace weft::roce {
+
+using wire::Psn;
+
+// The most that a QP sends unprompted by acknowledgements before others get a turn.
+inline constexpr uint32_t kBurstBytes = 128 << 10;
+
+class Channel {
+ public:
+  Channel(engine::QueuePair& qp, const wire::Envelope& envelope, Outbox& outbox, Counters& counters)
+      : qp(qp), counters(counters), envelope_(envelope), outbox_(outbox) {}
+
+  os::Time now() const { return outbox_.now(); }
+  const os::IpAddress& peer() const { return envelope_.destination; }
+  uint32_t mtu() const { return engine::mtu_bytes(qp.attributes().path_mtu); }
+
+  wire::Service service() const {
+    if (qp.type() == IBV_QPT_RC) return wire::Service::kRc;
+    return qp.type() == IBV_QPT_UC ? wire::Service::kUc : wire::Service::kXrc;
+  }
+
+  wire::Packet packet(wire::Opcode opcode, Psn psn) const {
+    return {.service = service(),
+            .opcode = opcode,
+            .destination_qpn = qp.attributes().dest_qp_num,
+            .psn = psn};
+  }
+
+  // Returns the place for the payload, which must be filled at once.
+  std::byte* send(const wire::Packet& packet, size_t payload_bytes = 0) {
+    return outbox_.add(envelope_, packet, payload_bytes);
+  }
+
+  engine::QueuePair& qp;
+  Counters& counters;
+
+ private:
+  wire::Envelope envelope_;
+  Outbox& outbox_;
+};
+
+}  // namespace weft::roce

@@ -1,0 +1,164 @@
+#include "transport/roce/endpoint.h"
+
+#include "net/inspect.h"
+#include "transport/roce/assembler.h"
+
+namespace weft::roce {
+
+class Endpoint::Connection final : public engine::Connection {
+ public:
+  Connection(Endpoint& endpoint, engine::QueuePair& qp, const wire::Envelope& envelope)
+      : qpn(qp.number()),
+        channel(qp, envelope, endpoint.outbox_, endpoint.counters_),
+        protocol(qp.reliable() ? make_reliable_protocol(channel)
+                               : make_unreliable_protocol(channel)),
+        endpoint_(endpoint) {
+    endpoint_.connections_[qpn] = this;
+  }
+
+  ~Connection() override {
+    endpoint_.timers_.erase({timer, qpn});
+    endpoint_.connections_.erase(qpn);
+  }
+
+  void transmit() override {
+    endpoint_.outbox_.set_time(endpoint_.driver_.now());
+    endpoint_.run(*this);
+    endpoint_.finish_engine_call();
+  }
+
+  const uint32_t qpn;
+  Channel channel;
+  const std::unique_ptr<Protocol> protocol;
+  bool is_runnable = false;
+  // Deadlines move later with every acknowledgement. Rather than follow, the timer goes off early.
+  os::Time timer = os::kNever;
+
+ private:
+  Endpoint& endpoint_;
+};
+
+Endpoint::Endpoint(engine::Device& device, net::Link& link, Driver& driver, Counters& counters)
+    : device_(device), link_(link), driver_(driver), counters_(counters), outbox_(link, counters) {}
+
+std::unique_ptr<engine::Connection> Endpoint::connect(engine::QueuePair& qp,
+                                                      const wire::Envelope& envelope) {
+  return std::make_unique<Connection>(*this, qp, envelope);
+}
+
+void Endpoint::send_datagram(const engine::Datagram& datagram, const wire::Envelope& envelope) {
+  const bool has_immediate = datagram.trailer.kind == engine::Trailer::Kind::kImmediate;
+  const wire::Packet packet{
+      .service = wire::Service::kUd,
+      .opcode = has_immediate ? wire::Opcode::kSendOnlyImmediate : wire::Opcode::kSendOnly,
+      .solicited = datagram.trailer.solicited,
+      .destination_qpn = datagram.target.qpn,
+      .psn = datagram.psn,
+      .qkey = datagram.target.qkey,
+      .source_qpn = datagram.source_qpn,
+      .immediate = datagram.trailer.value};
+  outbox_.set_time(driver_.now());
+  datagram.payload.copy_to(outbox_.add(envelope, packet, datagram.payload.size()));
+  finish_engine_call();
+}
+
+void Endpoint::finish_engine_call() {
+  if (!outbox_.empty()) outbox_.flush();
+  driver_.run_by(deadline());
+}
+
+Endpoint::Connection* Endpoint::find(uint32_t qpn) const {
+  const auto found = connections_.find(qpn);
+  return found != connections_.end() ? found->second : nullptr;
+}
+
+void Endpoint::receive(const net::Train& train, os::Time now) {
+  outbox_.set_time(now);
+  net::Inspector inspector(train);
+  Connection* connection = nullptr;
+  wire::Packet packet;
+  for (size_t index = 0, count = train.size(); index < count; ++index) {
+    if (const net::Verdict verdict = inspector.inspect(index, packet);
+        verdict != net::Verdict::kGood) {
+      (verdict == net::Verdict::kBadIcrc ? counters_.bad_icrc : counters_.malformed).add(1);
+      continue;
+    }
+    counters_.packets_received.add(1);
+    counters_.bytes_received.add(packet.payload.size());
+    if (packet.service == wire::Service::kUd) {
+      receive_datagram(packet, train.envelope);
+      continue;
+    }
+
+    if (connection == nullptr || connection->qpn != packet.destination_qpn) {
+      connection = find(packet.destination_qpn);
+    }
+    if (connection == nullptr || connection->channel.peer() != train.envelope.source ||
+        connection->channel.service() != packet.service ||
+        train.envelope.destination.is_multicast()) {
+      counters_.refused.add(1);
+      continue;
+    }
+    connection->protocol->handle_packet(packet);
+    enlist(*connection);
+  }
+}
+
+void Endpoint::receive_datagram(const wire::Packet& packet, const wire::Envelope& envelope) {
+  const engine::Path path{.source = envelope.source,
+                          .destination = envelope.destination,
+                          .traffic_class = envelope.traffic_class,
+                          .hop_limit = envelope.hop_limit};
+  const size_t udp_bytes =
+      wire::kUdpHeaderBytes + wire::encoded_size(packet, packet.payload.size());
+  engine::deliver_datagram(device_, envelope.destination, packet.destination_qpn,
+                           {engine::make_route_header(path, udp_bytes), packet.source_qpn,
+                            packet.qkey, trailer_of(packet), std::as_bytes(packet.payload)});
+}
+
+void Endpoint::enlist(Connection& connection) {
+  if (connection.is_runnable) return;
+  runnable_.push_back(connection.qpn);
+  connection.is_runnable = true;
+}
+
+void Endpoint::run(os::Time now) {
+  outbox_.set_time(now);
+  for (; !timers_.empty() && timers_.begin()->first <= now; timers_.erase(timers_.begin())) {
+    Connection& connection = *find(timers_.begin()->second);
+    enlist(connection);
+    connection.timer = os::kNever;
+  }
+  for (const uint32_t qpn : runnable_) {
+    if (Connection* connection = find(qpn)) {
+      connection->is_runnable = false;
+      run(*connection);
+    }
+  }
+  runnable_.clear();
+  if (!outbox_.empty() || link_.deadline() <= now) outbox_.flush();
+}
+
+void Endpoint::run(Connection& connection) {
+  connection.protocol->run();
+  const os::Time due = connection.protocol->deadline();
+  if (due >= connection.timer) return;
+  timers_.emplace(due, connection.qpn);
+  timers_.erase({std::exchange(connection.timer, due), connection.qpn});
+}
+
+os::Time Endpoint::deadline() const {
+  return std::min(link_.deadline(), timers_.empty() ? os::kNever : timers_.begin()->first);
+}
+
+void Endpoint::settle() {
+  const os::Time now = driver_.now();
+  outbox_.set_time(now);
+  for (const auto& [due, qpn] : timers_) {
+    if (due > now + kReplyTime) break;
+    find(qpn)->protocol->settle();
+  }
+  finish_engine_call();
+}
+
+}  // namespace weft::roce

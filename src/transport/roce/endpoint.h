@@ -1,0 +1,63 @@
+// All of one device's RoCE traffic: it sorts arriving packets among the QPs, and keeps their
+// timers. It knows no socket and no clock, so a simulation can drive it as well as a process can.
+#pragma once
+
+#include <memory>
+#include <set>
+#include <unordered_map>
+#include <vector>
+
+#include "engine/qp/datagram.h"
+#include "transport/roce/protocol.h"
+
+namespace weft::roce {
+
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  virtual os::Time now() = 0;
+
+  // A call from the engine has left work for Endpoint::run() to do at `deadline`.
+  virtual void run_by(os::Time deadline) = 0;
+};
+
+// Not thread-safe. It must outlive its connections.
+class Endpoint {
+ public:
+  Endpoint(engine::Device& device, net::Link& link, Driver& driver, Counters& counters);
+
+  std::unique_ptr<engine::Connection> connect(engine::QueuePair& qp,
+                                              const wire::Envelope& envelope);
+  void send_datagram(const engine::Datagram& datagram, const wire::Envelope& envelope);
+
+  // Call receive() for each train that has arrived, and then run().
+  void receive(const net::Train& train, os::Time now);
+  void run(os::Time now);
+
+  // When run() must be called next. It may be early, but is never late.
+  os::Time deadline() const;
+
+  // Sends the acknowledgements that are waiting for a reply to travel with.
+  void settle();
+
+ private:
+  class Connection;
+
+  Connection* find(uint32_t qpn) const;
+  void receive_datagram(const wire::Packet& packet, const wire::Envelope& envelope);
+  void enlist(Connection& connection);
+  void run(Connection& connection);
+  void finish_engine_call();
+
+  engine::Device& device_;
+  net::Link& link_;
+  Driver& driver_;
+  Counters& counters_;
+  Outbox outbox_;
+  std::unordered_map<uint32_t, Connection*> connections_;
+  std::vector<uint32_t> runnable_;
+  std::set<std::pair<os::Time, uint32_t>> timers_;  // With QP numbers.
+};
+
+}  // namespace weft::roce

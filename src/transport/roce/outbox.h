@@ -1,0 +1,47 @@
+// Where outgoing packets are built, and coupled into trains.
+//
+// Payloads are copied here, not handed to the kernel in place. The ICRC is then computed on bytes
+// that the program cannot change meanwhile, and the kernel gets one long piece, not three a packet.
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include "net/link.h"
+#include "transport/roce/counters.h"
+#include "wire/packet.h"
+
+namespace weft::roce {
+
+class Outbox {
+ public:
+  Outbox(net::Link& link, Counters& counters);
+
+  // The time of the work in hand. Whoever enters the transport sets it.
+  void set_time(os::Time now) { now_ = now; }
+  os::Time now() const { return now_; }
+
+  // Returns the place for the payload, which must be filled before the next call.
+  std::byte* add(const wire::Envelope& envelope, const wire::Packet& packet,
+                 size_t payload_bytes = 0);
+
+  bool empty() const { return train_count_ == 0; }
+  void flush();
+
+ private:
+  static constexpr size_t kCapacity = 2 * net::Train::kMaxBytes;
+
+  bool can_couple(const wire::Envelope& envelope, uint32_t qpn, size_t packet_bytes) const;
+
+  net::Link& link_;
+  Counters& counters_;
+  os::Time now_;
+  std::unique_ptr<uint8_t[]> bytes_;
+  size_t used_ = 0;
+  std::array<net::Train, 32> trains_;
+  size_t train_count_ = 0;
+  size_t last_train_packets_ = 0;
+  uint32_t last_train_qpn_ = 0;
+};
+
+}  // namespace weft::roce

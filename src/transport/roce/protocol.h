@@ -1,0 +1,33 @@
+// One connected QP's state machines, as its endpoint drives them.
+#pragma once
+
+#include <memory>
+
+#include "transport/roce/channel.h"
+
+namespace weft::roce {
+
+// Sending a packet costs about as much as the rest of a round trip. So while a program answers each
+// message within this time, the acknowledgement waits for the answer and shares its train.
+inline constexpr os::Duration kReplyTime = std::chrono::microseconds(30);
+
+// Which service's rules a connection follows. Implementations do no I/O and read no clock.
+class Protocol {
+ public:
+  virtual ~Protocol() = default;
+
+  // The packet is intact, from the peer, and of the right service.
+  virtual void handle_packet(const wire::Packet& packet) = 0;
+
+  // Acts on timers and sends a bounded amount. It follows any packets, new requests, or deadline().
+  virtual void run() = 0;
+  virtual os::Time deadline() const = 0;
+
+  // Sends any acknowledgement that is being held back.
+  virtual void settle() {}
+};
+
+std::unique_ptr<Protocol> make_reliable_protocol(Channel& channel);
+std::unique_ptr<Protocol> make_unreliable_protocol(Channel& channel);
+
+}  // namespace weft::roce

@@ -1,0 +1,212 @@
+#include "transport/roce/reliable_responder.h"
+
+#include <algorithm>
+
+namespace weft::roce {
+namespace {
+
+using engine::Verdict;
+
+bool asks_for_response(const wire::Packet& packet) {
+  return !packet.is(wire::kSend) && !packet.is(wire::kWrite);
+}
+
+wire::Opcode read_response_opcode(bool first, bool last) {
+  if (first) return last ? wire::Opcode::kReadResponseOnly : wire::Opcode::kReadResponseFirst;
+  return last ? wire::Opcode::kReadResponseLast : wire::Opcode::kReadResponseMiddle;
+}
+
+engine::RemoteRange range_to_return(const wire::Packet& request) {
+  if (request.opcode != wire::Opcode::kReadRequest) return {};
+  return {request.address, request.rkey, request.length};
+}
+
+}  // namespace
+
+uint32_t ReliableResponder::packets_of(const wire::Packet& request) const {
+  return engine::packets_for(range_to_return(request).length, channel_.qp.attributes().path_mtu);
+}
+
+void ReliableResponder::handle_request(const wire::Packet& packet) {
+  const int32_t lead = packet.psn - failed_at_.value_or(expected());
+  if (lead < 0) {
+    handle_duplicate(packet);
+  } else if (failed_at_) {
+    debt_ = Debt::kUrgent;  // The NAK may have been lost.
+  } else if (!channel_.qp.responder().ready()) {
+    channel_.counters.refused.add(1);
+  } else if (lead > 0) {
+    handle_stray(packet);
+  } else {
+    handle_new(packet);
+  }
+}
+
+void ReliableResponder::handle_new(const wire::Packet& packet) {
+  Response response{packet.psn, range_to_return(packet), packet.xrc_srq};
+  const Verdict verdict = execute(packet, response);
+  if (verdict == Verdict::kNotReady) {
+    last_stray_ = packet.psn;
+    return owe_nak({wire::AckKind::kReceiverNotReady, channel_.qp.attributes().min_rnr_timer});
+  }
+  if (verdict != Verdict::kAccepted) return fail(packet.psn, verdict);
+
+  const Psn next = packet.psn + packets_of(packet);
+  channel_.qp.record().expected_psn.store(next, std::memory_order_relaxed);
+  forget_atomics_behind(next);
+  nak_.reset();
+  last_stray_.reset();
+  if (packet.is(wire::kLast)) ++msn_;
+  if (asks_for_response(packet)) {
+    debt_ = Debt::kNone;  // The response acknowledges all before it.
+    owed_.push_back(response);
+    // At once if it can be, so that later writes do not show in what is read.
+    if (owed_.size() == 1) send_responses();
+  } else if (packet.ack_requested && debt_ == Debt::kNone) {
+    debt_ = Debt::kAck;
+  }
+}
+
+Verdict ReliableResponder::execute(const wire::Packet& packet, Response& response) {
+  engine::Responder& responder = channel_.qp.responder();
+  if (asks_for_response(packet)) {
+    const auto is_first_answer = [](const Response& owed) { return !owed.is_repeat; };
+    const uint8_t limit = channel_.qp.attributes().max_dest_rd_atomic;
+    if (std::count_if(owed_.begin(), owed_.end(), is_first_answer) >= std::max<int>(limit, 1)) {
+      return responder.reject_invalid(
+          os::format("more reads are outstanding than max_dest_rd_atomic ({}) allows", limit));
+    }
+  }
+  Verdict verdict = assembler_.accept(packet);
+  if (verdict != Verdict::kAccepted || !packet.is(wire::kHasAtomicEth)) return verdict;
+
+  uint64_t original = 0;
+  verdict = responder.atomic({packet.swap_or_add, packet.compare}, original);
+  response.original_value = original;
+  if (verdict == Verdict::kAccepted) remember({packet.psn, original});
+  return verdict;
+}
+
+void ReliableResponder::remember(const AtomicResult& result) {
+  if (atomics_.size() == engine::kMaxReadsInFlight) atomics_.erase(atomics_.begin());
+  atomics_.push_back(result);
+}
+
+// Before their PSNs come round again.
+void ReliableResponder::forget_atomics_behind(Psn psn) {
+  while (!atomics_.empty() && psn - atomics_.front().psn <= 0) atomics_.erase(atomics_.begin());
+}
+
+// Nothing runs twice, except that a read is read again.
+void ReliableResponder::handle_duplicate(const wire::Packet& packet) {
+  channel_.counters.duplicates.add(1);
+  if (!asks_for_response(packet)) {
+    debt_ = Debt::kUrgent;
+    return;
+  }
+
+  Response response{packet.psn, range_to_return(packet), packet.xrc_srq, {}, true};
+  if (packet.is(wire::kHasAtomicEth)) {
+    const auto found = std::find_if(atomics_.begin(), atomics_.end(),
+                                    [&](const AtomicResult& old) { return old.psn == packet.psn; });
+    if (found == atomics_.end()) return;
+    response.original_value = found->original_value;
+  } else if (packets_of(packet) > expected().since(packet.psn) ||
+             (!failed_at_ && !channel_.qp.responder().ready())) {
+    return;
+  }
+
+  // The requester has gone back, so it will ask again for whatever reaches this far.
+  const ibv_mtu mtu = channel_.qp.attributes().path_mtu;
+  std::erase_if(owed_, [&](const Response& owed) {
+    return owed.psn + engine::packets_for(owed.range.length, mtu) - packet.psn > 0;
+  });
+  if (owed_.size() < engine::kMaxReadsInFlight) owed_.push_back(response);
+  if (owed_.size() == 1) send_responses();
+}
+
+// One NAK for a gap, and another only when the PSNs start over and the gap is still there.
+void ReliableResponder::handle_stray(const wire::Packet& packet) {
+  channel_.counters.out_of_sequence.add(1);
+  const bool is_news = !last_stray_ || packet.psn - *last_stray_ < 0;
+  last_stray_ = packet.psn;
+  if (is_news && !nak_) owe_nak(wire::Syndrome::nak(wire::NakCode::kSequenceError));
+}
+
+void ReliableResponder::owe_nak(wire::Syndrome syndrome) {
+  nak_ = syndrome;
+  debt_ = Debt::kUrgent;
+}
+
+void ReliableResponder::fail(Psn psn, Verdict verdict) {
+  wire::NakCode code = wire::NakCode::kRemoteOperationalError;
+  if (verdict == Verdict::kInvalidRequest) code = wire::NakCode::kInvalidRequest;
+  if (verdict == Verdict::kAccessError) code = wire::NakCode::kRemoteAccessError;
+  failed_at_ = psn;
+  owe_nak(wire::Syndrome::nak(code));
+}
+
+bool ReliableResponder::send_responses() {
+  for (uint32_t budget = kBurstBytes / channel_.mtu(); budget != 0 && !owed_.empty(); --budget) {
+    Response& response = owed_.front();
+    if (!send_next_packet(response)) {
+      owed_.clear();
+    } else if (response.range.length == 0) {
+      owed_.erase(owed_.begin());
+    }
+  }
+  return owed_.empty();
+}
+
+// Returns false if the memory is no longer there to be read.
+bool ReliableResponder::send_next_packet(Response& response) {
+  if (response.original_value) {
+    wire::Packet packet = channel_.packet(wire::Opcode::kAtomicAcknowledge, response.psn);
+    packet.msn = msn_;
+    packet.original_value = *response.original_value;
+    channel_.send(packet);
+    return true;
+  }
+
+  engine::RemoteRange& rest = response.range;
+  const engine::RemoteRange part{rest.address, rest.key, std::min(rest.length, channel_.mtu())};
+  engine::Responder& responder = channel_.qp.responder();
+  engine::Bytes data;
+  if (!response.is_repeat) {
+    if (const Verdict verdict = responder.read(part, response.xrc_srq, data);
+        verdict != Verdict::kAccepted) {
+      fail(response.psn, verdict);
+      return false;
+    }
+  } else if (!responder.reread(part, response.xrc_srq, data)) {
+    // A stale duplicate must not break a healthy QP. If the requester still waits, this tells it.
+    wire::Packet nak = channel_.packet(wire::Opcode::kAcknowledge, response.psn);
+    nak.syndrome = wire::Syndrome::nak(wire::NakCode::kRemoteAccessError);
+    nak.msn = msn_;
+    channel_.send(nak);
+    return false;
+  }
+
+  wire::Packet packet = channel_.packet(
+      read_response_opcode(!response.begun, part.length == rest.length), response.psn);
+  packet.msn = msn_;
+  std::copy(data.begin(), data.end(), channel_.send(packet, data.size()));
+  if (response.is_repeat) channel_.counters.retransmitted.add(1);
+  response.begun = true;
+  response.psn += 1;
+  rest.address += part.length;
+  rest.length -= part.length;
+  return true;
+}
+
+void ReliableResponder::send_acknowledgement() {
+  if (std::exchange(debt_, Debt::kNone) == Debt::kNone) return;
+  wire::Packet packet = channel_.packet(wire::Opcode::kAcknowledge,
+                                        nak_ ? failed_at_.value_or(expected()) : expected() - 1);
+  packet.syndrome = nak_.value_or(wire::Syndrome{});
+  packet.msn = msn_;
+  channel_.send(packet);
+  if (!failed_at_) nak_.reset();
+}
+
+}  // namespace weft::roce

@@ -1,0 +1,153 @@
+// What a reliable requester makes of acknowledgements and responses.
+#include "transport/roce/reliable_requester.h"
+
+namespace weft::roce {
+
+void ReliableRequester::handle_response(const wire::Packet& packet) {
+  if (!waiting_for_peer() || packet.psn.since(oldest_) >= frontier_.since(oldest_)) {
+    return channel_.counters.duplicates.add(1);
+  }
+  if (packet.opcode == wire::Opcode::kAcknowledge) {
+    handle_acknowledgement(packet);
+  } else if (acknowledge_before(packet.psn) && place_data(packet)) {
+    advance(1);
+  }
+
+  // If a probe's answer covers the probe alone, then what had been sent after it was lost too.
+  if (probe_end_ && oldest_ - *probe_end_ >= 0) {
+    const bool rest_is_lost = oldest_ == *probe_end_ && oldest_ != next_;
+    probe_end_.reset();
+    if (rest_is_lost && waiting_for_peer()) {
+      window_.on_silence();
+      go_back();
+    }
+  }
+}
+
+// An ACK covers its own PSN. A NAK covers only those before, and is about its own.
+void ReliableRequester::handle_acknowledgement(const wire::Packet& packet) {
+  const wire::Syndrome& syndrome = packet.syndrome;
+  switch (syndrome.kind) {
+    case wire::AckKind::kAck: acknowledge_before(packet.psn + 1); return;
+    case wire::AckKind::kReceiverNotReady:
+      if (acknowledge_before(packet.psn)) handle_not_ready(syndrome.detail);
+      return;
+    case wire::AckKind::kNak:
+      if (acknowledge_before(packet.psn)) handle_nak(static_cast<wire::NakCode>(syndrome.detail));
+      return;
+  }
+  channel_.counters.malformed.add(1);
+}
+
+void ReliableRequester::handle_not_ready(uint8_t timer_code) {
+  if (resume_at_ != os::kNever || !queue_.spend_rnr_retry()) return;
+  window_.on_not_ready();
+  go_back();
+  probe_backoff_ = 0;
+  gap_reported_ = false;
+  resume_at_ = channel_.now() + engine::rnr_delay(timer_code);
+}
+
+void ReliableRequester::handle_nak(wire::NakCode code) {
+  const auto fail = [&](ibv_wc_status status, std::string_view why) {
+    queue_.fail_oldest(status, os::format("QP {:#x} at {} {}", channel_.qp.attributes().dest_qp_num,
+                                          channel_.peer().to_string(), why));
+  };
+  switch (code) {
+    case wire::NakCode::kSequenceError: return recover_from_gap();
+    case wire::NakCode::kInvalidRequest:
+      return fail(IBV_WC_REM_INV_REQ_ERR,
+                  "refused it: check the receive's length, qp_access_flags, the read limits, an "
+                  "atomic's alignment, and that both path MTUs agree");
+    case wire::NakCode::kRemoteAccessError:
+      return fail(IBV_WC_REM_ACCESS_ERR, "refused its remote key, address range or access");
+    case wire::NakCode::kRemoteOperationalError:
+      return fail(IBV_WC_REM_OP_ERR, "could not carry it out: check its receive's buffers");
+  }
+  fail(IBV_WC_BAD_RESP_ERR, "answered with a NAK of unknown kind");
+}
+
+bool ReliableRequester::place_data(const wire::Packet& packet) {
+  const engine::SendRequest& request = queue_.at(0);
+  const bool is_atomic_answer = packet.opcode == wire::Opcode::kAtomicAcknowledge;
+  if (!engine::needs_response(request.operation) ||
+      engine::is_atomic(request.operation) != is_atomic_answer) {
+    queue_.fail_oldest(IBV_WC_BAD_RESP_ERR, "the peer's response is for another kind of request");
+    return false;
+  }
+  if (request.operation == engine::Operation::kAtomicWrite) return true;
+  if (is_atomic_answer) {
+    return queue_.place_response(0, std::as_bytes(std::span(&packet.original_value, 1)));
+  }
+
+  const uint32_t offset = oldest_.since(request.psn) * channel_.mtu();
+  const uint32_t expected = std::min(request.length - offset, channel_.mtu());
+  if (packet.payload.size() != expected) {
+    queue_.fail_oldest(IBV_WC_BAD_RESP_ERR,
+                       os::format("a packet of the response carries {} bytes, not {}; both ends "
+                                  "must use the same path MTU",
+                                  packet.payload.size(), expected));
+    return false;
+  }
+  return queue_.place_response(offset, std::as_bytes(packet.payload));
+}
+
+// Returns whether `psn` is now the oldest. Only its own response can complete a read or an atomic.
+bool ReliableRequester::acknowledge_before(Psn psn) {
+  while (oldest_ != psn && waiting_for_peer()) {
+    const engine::SendRequest& request = queue_.at(0);
+    if (engine::needs_response(request.operation)) {
+      handle_missing_response(psn);
+      return false;
+    }
+    advance(std::min(psn.since(oldest_), request.packets - oldest_.since(request.psn)));
+  }
+  return waiting_for_peer();
+}
+
+// Moves past packets of the oldest request.
+void ReliableRequester::advance(uint32_t packets) {
+  const engine::SendRequest& request = queue_.at(0);
+  oldest_ += packets;
+  if (next_ - oldest_ < 0) next_ = oldest_;
+  awaited_.retire_before(oldest_);
+  window_.on_acknowledged(packets, window_was_full_);
+  if (sample_ && oldest_ - sample_->end >= 0) {
+    round_trip_.add_sample(channel_.now() - sample_->sent);
+    sample_.reset();
+    probe_backoff_ = 0;
+  }
+  gap_reported_ = false;
+  last_stray_.reset();
+  resume_at_ = os::kNever;
+  if (oldest_ == frontier_) {
+    timeout_at_ = probe_at_ = os::kNever;
+  } else {
+    restart_timers();
+  }
+
+  if (oldest_.since(request.psn) < request.packets) return queue_.restore_retries();
+  queue_.complete_oldest();
+  if (queue_.incomplete() == 0) window_was_full_ = false;
+}
+
+// Everything behind a lost response shows the same gap. It is news again only when the PSNs start
+// over, which means that the repeat was lost too.
+void ReliableRequester::handle_missing_response(Psn seen) {
+  channel_.counters.out_of_sequence.add(1);
+  const bool is_news = !last_stray_ || seen - *last_stray_ < 0;
+  last_stray_ = seen;
+  if (is_news) recover_from_gap();
+}
+
+void ReliableRequester::recover_from_gap() {
+  if (resume_at_ != os::kNever) return;
+  if (!std::exchange(gap_reported_, true) && !queue_.spend_retry("the network lost a packet")) {
+    return;
+  }
+  probe_backoff_ = 0;
+  window_.on_gap();
+  go_back();
+}
+
+}  // namespace weft::roce

@@ -1,0 +1,92 @@
+// The requests that one QP makes of its peer, and the checks on what both ends then see.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "transport/roce/simulation/node.h"
+
+namespace weft::simulation {
+
+// Hands out buffers with guard bytes between them. Both nodes register all of it.
+class Arena {
+ public:
+  explicit Arena(std::span<uint8_t> memory) : rest_(memory) {}
+
+  std::span<uint8_t> take(size_t length);
+  void check_guards() const;
+
+ private:
+  std::span<uint8_t> rest_;
+  std::vector<std::span<uint8_t>> guards_;
+};
+
+// What the last request but a few gets wrong.
+enum class Mistake { kNone, kRemoteKey, kLocalKey, kShortReceive, kNoReceive };
+
+struct FlowPlan {
+  uint32_t mtu_bytes;
+  Mistake mistake = Mistake::kNone;
+  bool may_be_cut_off = false;  // The cable, or the peer's QP, is going to fail for good.
+  bool is_lossless = false;
+  os::Duration span{};  // Requests and receives are posted over this time.
+};
+
+class Flow {
+ public:
+  Flow(End& from, End& to, const FlowPlan& plan, Arena& arena, Dice& dice);
+
+  // Posts what is due, and checks each completion.
+  void step(os::Time now);
+  os::Time next_step() const;
+
+  // For when nothing more will happen.
+  void check_end() const;
+
+ private:
+  struct Request {
+    ibv_wr_opcode opcode;
+    os::Time post_at;
+    bool signalled = true;
+    std::span<uint8_t> local;
+    std::span<uint8_t> remote;     // For a send, the receive's buffer.
+    std::vector<uint8_t> content;  // What must end up at the destination.
+    uint64_t operand = 0;
+    uint64_t compare = 0;
+    bool is_read_back = false;  // The next request reads what this one writes.
+  };
+
+  struct Receive {
+    os::Time post_at;
+    std::span<uint8_t> buffer;
+    size_t request;
+  };
+
+  Request invent(os::Time post_at, std::optional<ibv_wr_opcode> forced);
+  uint32_t invent_length();
+  void post(size_t index);
+  void post(const Receive& receive);
+  void on_send_completion(const ibv_wc& completion);
+  void on_success(size_t index);
+  void on_receive_completion(const ibv_wc& completion);
+  ibv_wc_status status_of_mistake() const;
+
+  End& from_;
+  End& to_;
+  FlowPlan plan_;
+  Arena& arena_;
+  Dice& dice_;
+  std::span<uint8_t> counter_;  // The target of all atomics.
+  uint64_t counter_value_ = 0;
+  std::vector<Request> requests_;
+  std::vector<Receive> receives_;
+  size_t mistaken_ = SIZE_MAX;
+
+  size_t posted_ = 0;
+  size_t completed_ = 0;
+  size_t succeeded_ = 0;
+  size_t receives_posted_ = 0;
+  size_t received_ = 0;
+};
+
+}  // namespace weft::simulation
