@@ -34,24 +34,13 @@ class SharedPort {
 };
 
 Membership::Membership(Settings settings, Network network, std::shared_ptr<SharedPort> port)
-    : settings_(std::move(settings)), network_(std::move(network)), port_(std::move(port)) {
-  if (!settings_.capture_file.empty()) {
-    capture_.emplace(port_->link, capture_file_.emplace(settings_.capture_file));
-  }
-  if (settings_.faults.any()) faults_.emplace(link(), settings_.faults);
-}
+    : settings_(std::move(settings)), network_(std::move(network)), port_(std::move(port)), links_(port_->link, settings_) {}
 
 Membership::~Membership() {
   if (slot_) port_->taken_slots.reset(*slot_);
 }
 
 const Pool& Membership::pool() const { return port_->pool; }
-
-Link& Membership::link() {
-  if (faults_) return *faults_;
-  if (capture_) return *capture_;
-  return port_->link;
-}
 
 uint32_t Membership::claim_slot(std::optional<uint32_t> wanted) {
   if (slot_) return *slot_;
@@ -128,9 +117,9 @@ void Gateway::receive(const std::function<void(const IncomingMad&)>& handle) {
     std::vector<std::string_view> recorded;
     for (const auto& member : everyone) {
       const std::string& path = member->settings_.capture_file;
-      if (member->port_.get() != port || !member->capture_file_) continue;
+      if (member->port_.get() != port || path.empty()) continue;
       if (std::find(recorded.begin(), recorded.end(), path) != recorded.end()) continue;
-      member->capture_file_->record(trains, Direction::kIn);
+      member->links_.record_incoming(trains);
       recorded.push_back(path);
     }
     for (const Train& train : trains) deliver(*port, train, handle);

@@ -8,8 +8,7 @@
 #include <span>
 #include <vector>
 
-#include "net/capture.h"
-#include "net/fault_link.h"
+#include "net/link_stack.h"
 #include "net/network.h"
 #include "net/pool.h"
 #include "net/settings.h"
@@ -46,15 +45,13 @@ class Membership {
  private:
   friend class Gateway;
   Membership(Settings settings, Network network, std::shared_ptr<SharedPort> port);
-  Link& link();
+  Link& link() const { return links_.top(); }
 
   Settings settings_;
   Network network_;
   std::shared_ptr<SharedPort> port_;
   std::optional<uint32_t> slot_;
-  std::optional<CaptureFile> capture_file_;
-  std::optional<CaptureLink> capture_;
-  std::optional<FaultLink> faults_;
+  LinkStack links_;
 };
 
 struct IncomingMad {

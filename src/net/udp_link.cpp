@@ -77,9 +77,11 @@ UdpLink::UdpLink(os::Fd socket, const Network& network)
   for (size_t index = 0; index < kReceiveBatch; ++index) expect_incoming(index);
 }
 
-void UdpLink::loop_multicast(bool loop) {
-  try_option(socket_, IPPROTO_IP, IP_MULTICAST_LOOP, int{loop});
-  try_option(socket_, IPPROTO_IPV6, IPV6_MULTICAST_LOOP, int{loop});
+void UdpLink::discard_backlog() {
+  // More than a socket's buffer holds, but bounded, since a peer may never stop.
+  constexpr unsigned kRounds = 8192;
+  for (unsigned round = 0; round < kRounds && !receive().empty(); ++round) {
+  }
 }
 
 void UdpLink::send(std::span<const Train> trains, os::Time) {

@@ -20,11 +20,11 @@ class UdpLink final : public Link {
   int fd() const { return socket_.get(); }
   uint16_t port() const { return port_; }
 
-  // Whether multicast packets also reach members on this host.
-  void loop_multicast(bool loop);
-
   // Sends each packet by itself from now on, as it does once the kernel has refused a train.
   void disable_segmentation() { segmentation_ = false; }
+
+  // Throws away what has arrived so far.
+  void discard_backlog();
 
   void send(std::span<const Train> trains, os::Time now) override;
   std::span<const Train> receive() override;

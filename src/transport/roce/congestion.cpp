@@ -57,13 +57,16 @@ void CongestionWindow::on_not_ready() {
 
 void RoundTripTime::add_sample(os::Duration sample) {
   if (smoothed_.count() == 0) {
-    smoothed_ = sample;
+    smoothed_ = least_ = sample;
     variation_ = sample / 2;
     return;
   }
+  least_ = std::min(least_, sample);
   variation_ += (std::chrono::abs(sample - smoothed_) - variation_) / 4;
   smoothed_ += (sample - smoothed_) / 8;
 }
+
+os::Duration RoundTripTime::least() const { return smoothed_.count() == 0 ? kLeastPatience : least_; }
 
 os::Duration RoundTripTime::patience() const {
   if (smoothed_.count() == 0) return kFirstPatience;

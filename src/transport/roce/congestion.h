@@ -49,9 +49,13 @@ class RoundTripTime {
   // How long an answer may take before it is probably not coming.
   os::Duration patience() const;
 
+  // No answer comes sooner than this.
+  os::Duration least() const;
+
  private:
   os::Duration smoothed_{};
   os::Duration variation_{};
+  os::Duration least_{};
 };
 
 }  // namespace weft::roce

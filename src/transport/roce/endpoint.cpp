@@ -63,8 +63,9 @@ void Endpoint::send_datagram(const engine::Datagram& datagram, const wire::Envel
 }
 
 void Endpoint::finish_engine_call() {
-  if (!outbox_.empty()) outbox_.flush();
-  driver_.run_by(deadline());
+  if (outbox_.empty()) return;
+  outbox_.flush();
+  driver_.note_traffic(outbox_.now());
 }
 
 Endpoint::Connection* Endpoint::find(uint32_t qpn) const {

@@ -18,8 +18,8 @@ class Driver {
 
   virtual os::Time now() = 0;
 
-  // A call from the engine has left work for Endpoint::run() to do at `deadline`.
-  virtual void run_by(os::Time deadline) = 0;
+  // A call from the engine has sent packets, so answers may be expected.
+  virtual void note_traffic(os::Time now) = 0;
 };
 
 // Not thread-safe. It must outlive its connections.

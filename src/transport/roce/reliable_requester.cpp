@@ -79,7 +79,7 @@ void ReliableRequester::note_sent(uint32_t count, bool ack_requested) {
     return;
   }
   frontier_ = next_;
-  if (ack_requested && !sample_) sample_ = Sample{next_, channel_.now()};
+  if (ack_requested && !sample_) sample_ = Sample{next_ - count, channel_.now()};
 }
 
 os::Duration ReliableRequester::timeout() const {
@@ -149,6 +149,7 @@ void ReliableRequester::go_back() {
   since_ack_request_ = 0;
   sample_.reset();
   probe_end_.reset();
+  went_back_at_ = channel_.now();
 }
 
 }  // namespace weft::roce

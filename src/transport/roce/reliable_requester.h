@@ -43,7 +43,7 @@ class ReliableRequester {
   };
 
   struct Sample {
-    Psn end;
+    Psn psn;
     os::Time sent;
   };
 
@@ -83,6 +83,7 @@ class ReliableRequester {
   uint32_t since_ack_request_ = 0;
   bool window_was_full_ = false;
   std::optional<Sample> sample_;
+  os::Time went_back_at_ = os::Time::min();
 
   // These are forgotten whenever oldest_ moves.
   bool gap_reported_ = false;

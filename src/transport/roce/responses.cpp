@@ -112,7 +112,7 @@ void ReliableRequester::advance(uint32_t packets) {
   if (next_ - oldest_ < 0) next_ = oldest_;
   awaited_.retire_before(oldest_);
   window_.on_acknowledged(packets, window_was_full_);
-  if (sample_ && oldest_ - sample_->end >= 0) {
+  if (sample_ && oldest_ - sample_->psn > 0) {
     round_trip_.add_sample(channel_.now() - sample_->sent);
     sample_.reset();
     probe_backoff_ = 0;
@@ -135,6 +135,8 @@ void ReliableRequester::advance(uint32_t packets) {
 // over, which means that the repeat was lost too.
 void ReliableRequester::handle_missing_response(Psn seen) {
   channel_.counters.out_of_sequence.add(1);
+  // Nothing yet can be an answer to the repeat. Asking again would multiply the responses.
+  if (channel_.now() < went_back_at_ + round_trip_.least()) return;
   const bool is_news = !last_stray_ || seen - *last_stray_ < 0;
   last_stray_ = seen;
   if (is_news) recover_from_gap();

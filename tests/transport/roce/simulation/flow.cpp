@@ -103,7 +103,7 @@ uint32_t Flow::invent_length() {
   const uint32_t mtu = plan_.mtu_bytes;
   uint32_t length = dice_.pick({dice_.between(0, 64), dice_.between(0, 4 * mtu),
                                 dice_.between(1, 3) * mtu + dice_.between(0, 2) - 1});
-  if (dice_.one_in(25)) length = dice_.between(0, 160 * std::min(mtu, 1024U));
+  if (dice_.one_in(10)) length = dice_.between(0, 160 * std::min(mtu, 1024U));
   return from_.qp.reliable() ? length : length % (kLongestUnreliable + 1);
 }
 

@@ -21,7 +21,7 @@ class Arena {
   std::vector<std::span<uint8_t>> guards_;
 };
 
-// What the last request but a few gets wrong.
+// What one of the requests gets wrong.
 enum class Mistake { kNone, kRemoteKey, kLocalKey, kShortReceive, kNoReceive };
 
 struct FlowPlan {

@@ -16,7 +16,7 @@ namespace {
 using std::chrono::microseconds;
 using std::chrono::milliseconds;
 
-constexpr size_t kArenaBytes = 32 << 20;
+constexpr size_t kArenaBytes = 8 << 20;
 constexpr unsigned kMaxSteps = 2'000'000;
 
 Weather invent_weather(Dice& dice) {

@@ -117,7 +117,7 @@ class Node final : private engine::Host, private roce::Driver {
   }
 
   os::Time now() override { return now_; }
-  void run_by(os::Time) override {}
+  void note_traffic(os::Time) override {}
 
   uint32_t allocate_qpn_block() override { return broker::kQpnsPerBlock; }
   void check_route(const os::IpAddress&) override {}

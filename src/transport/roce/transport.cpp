@@ -1,0 +1,176 @@
+#include "transport/roce/transport.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "net/pool.h"
+
+namespace weft::roce {
+namespace {
+
+static_assert(broker::kQpnsPerBlock == 1U << net::kQpnBlockBits);
+
+constexpr os::Duration kQuietTime = std::chrono::milliseconds(100);
+
+// So many packets at once are part of a stream.
+constexpr size_t kStreamPackets = 4;
+
+os::Fd claim_socket(const net::Settings& settings, broker::Directory& directory) {
+  const broker::NetworkSeat& seat = directory.join_network(settings);
+  return seat.pool.socket(seat.slot);
+}
+
+}  // namespace
+
+engine::Port describe_port(const net::Settings& settings) {
+  engine::Port port{.gids = os::host_addresses()};
+  if (settings.interface.empty()) return port;
+  const net::Network network(settings);
+  const auto rank = [&](const os::InterfaceAddress& gid) {
+    const std::vector<os::IpAddress>& ours = network.addresses();
+    return std::find(ours.begin(), ours.end(), gid.address);
+  };
+  std::stable_sort(port.gids.begin(), port.gids.end(),
+                   [&](const auto& left, const auto& right) { return rank(left) < rank(right); });
+  port.active_mtu = static_cast<ibv_mtu>(std::countr_zero(network.path_mtu() / 128));
+  return port;
+}
+
+Transport::Transport(const net::Settings& settings, engine::Device& device,
+                     broker::Directory& directory, Counters& counters, os::Poller& poller,
+                     uint64_t tag)
+    : is_forced_(settings.force_roce),
+      network_(settings),
+      counters_(counters),
+      poller_(poller),
+      tag_(tag),
+      socket_(claim_socket(settings, directory), network_),
+      links_(socket_, settings),
+      endpoint_(device, links_.top(), *this, counters) {
+  socket_.discard_backlog();  // It was for the slot's last owner.
+  poller_.add(socket_.fd(), tag_);
+  poller_.add(group_poller_.fd(), tag_);
+}
+
+bool Transport::carries(const os::IpAddress& destination) const {
+  if (destination.is_multicast()) return !network_.obstacle_to(destination);
+  return is_forced_ || !network_.is_own(destination);
+}
+
+std::optional<wire::Envelope> Transport::route(const engine::Path& path) const {
+  std::optional<wire::Envelope> envelope = network_.route(path.source, path.destination);
+  if (!envelope) return envelope;
+  envelope->source_port = envelope->destination_port = socket_.port();
+  envelope->traffic_class = path.traffic_class;
+  if (path.hop_limit != 0) envelope->hop_limit = path.hop_limit;
+  return envelope;
+}
+
+std::unique_ptr<engine::Connection> Transport::connect(engine::QueuePair& qp) {
+  const std::optional<wire::Envelope> envelope = route(qp.path());
+  if (!envelope) os::fail(ENETUNREACH, "no route leads to {}", qp.path().destination.to_string());
+  return endpoint_.connect(qp, *envelope);
+}
+
+void Transport::send_datagram(const engine::Datagram& datagram) {
+  if (const auto envelope = route(datagram.target.path)) endpoint_.send_datagram(datagram, *envelope);
+}
+
+void Transport::join_multicast(const os::IpAddress& group) {
+  if (!carries(group)) return;
+  decltype(groups_) joined;
+  net::UdpLink& link =
+      joined.try_emplace(group, net::open_group_socket(network_, group, socket_.port()), network_)
+          .first->second;
+  group_poller_.add(link.fd(), reinterpret_cast<uintptr_t>(&link));
+  groups_.merge(joined);
+}
+
+void Transport::leave_multicast(const os::IpAddress& group) {
+  const auto found = groups_.find(group);
+  if (found == groups_.end()) return;
+  group_poller_.remove(found->second.fd());
+  groups_.erase(found);
+}
+
+// Returns the number of packets.
+size_t Transport::take(std::span<const net::Train> trains, os::Time now) {
+  size_t packets = 0;
+  for (const net::Train& train : trains) {
+    const wire::Envelope& envelope = train.envelope;
+    packets += train.size();
+    if (train.bytes.empty()) {
+      counters_.malformed.add(1);
+    } else if (!network_.permits(envelope.source)) {
+      counters_.refused.add(train.size());
+    } else if (is_forced_ || !envelope.destination.is_multicast() ||
+               !network_.is_own(envelope.source)) {  // Or else shared memory has brought it.
+      endpoint_.receive(train, now);
+    }
+  }
+  return packets;
+}
+
+transport::Activity Transport::progress() {
+  const bool reads = socket_is_polled_ || !watched_;
+  if (!reads && endpoint_.deadline() == os::kNever) return {};
+
+  const std::span<const net::Train> trains =
+      reads ? links_.top().receive() : std::span<const net::Train>();
+  const os::Time now = os::now();
+  if (trains.empty() && now < endpoint_.deadline()) {
+    if (now - last_traffic_ > kQuietTime) poll_socket(false);
+    return {};
+  }
+  last_traffic_ = now;
+  const size_t packets = take(trains, now);
+  endpoint_.run(now);
+  return {.worked = true, .worth_spinning = packets >= kStreamPackets};
+}
+
+void Transport::on_readable() {
+  note_traffic(os::now());
+  if (groups_.empty()) return;
+  for (const epoll_event& event : group_poller_.wait(os::Time{})) {
+    const auto trains = reinterpret_cast<net::UdpLink*>(event.data.u64)->receive();
+    links_.record_incoming(trains);
+    take(trains, last_traffic_);
+  }
+}
+
+void Transport::note_traffic(os::Time now) {
+  last_traffic_ = now;
+  poll_socket(watched_);
+}
+
+void Transport::set_watched(bool watched) {
+  watched_ = watched;
+  if (!watched) poll_socket(false);
+}
+
+void Transport::poll_socket(bool polls) {
+  if (polls == socket_is_polled_) return;
+  if (polls) {
+    poller_.remove(socket_.fd());
+  } else {
+    poller_.add(socket_.fd(), tag_);
+  }
+  socket_is_polled_ = polls;
+}
+
+void Transport::catch_up() {
+  // Bounded, since a peer may never stop.
+  constexpr unsigned kRounds = 64;
+  on_readable();
+  for (unsigned round = 0; round < kRounds && progress().worked; ++round) {
+  }
+  endpoint_.settle();
+}
+
+void Transport::finish() {
+  endpoint_.settle();
+  net::Link& link = links_.top();
+  while (link.deadline() != os::kNever) link.send({}, link.deadline());
+}
+
+}  // namespace weft::roce

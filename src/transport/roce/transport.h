@@ -1,0 +1,81 @@
+// The transport between hosts: an endpoint on this process's share of the UDP port.
+#pragma once
+
+#include <map>
+
+#include "broker/client/directory.h"
+#include "net/link_stack.h"
+#include "net/udp_link.h"
+#include "os/poller.h"
+#include "transport/activity.h"
+#include "transport/roce/endpoint.h"
+
+namespace weft::roce {
+
+// The port as `settings` make it: the named interface's addresses come first, and its MTU rules.
+engine::Port describe_port(const net::Settings& settings);
+
+class Transport final : private Driver {
+ public:
+  // Its sockets are watched by `poller` under `tag`: call on_readable() when that fires.
+  Transport(const net::Settings& settings, engine::Device& device, broker::Directory& directory,
+            Counters& counters, os::Poller& poller, uint64_t tag);
+
+  const net::Network& network() const { return network_; }
+
+  // Which transport serves `destination`. A multicast group may need both.
+  bool carries(const os::IpAddress& destination) const;
+  bool replaces_shared_memory_for(const os::IpAddress& destination) const {
+    return carries(destination) && (is_forced_ || !destination.is_multicast());
+  }
+
+  // ---- The transport's part of engine::Host.
+
+  std::unique_ptr<engine::Connection> connect(engine::QueuePair& qp);
+  void send_datagram(const engine::Datagram& datagram);
+  void join_multicast(const os::IpAddress& group);
+  void leave_multicast(const os::IpAddress& group);
+
+  // ---- For whoever drives it.
+
+  // Does a bounded amount of what has arrived, and what is due.
+  transport::Activity progress();
+  os::Time next_deadline() const { return endpoint_.deadline(); }
+  void on_readable();
+
+  // Whether progress() is being called all the time, so that nobody need be woken for a packet.
+  void set_watched(bool watched);
+
+  // Takes in what has arrived and acknowledges it, as an adapter would have by now.
+  void catch_up();
+
+  // The process is exiting: sends whatever is being held back.
+  void finish();
+
+ private:
+  os::Time now() override { return os::now(); }
+  void note_traffic(os::Time now) override;
+
+  std::optional<wire::Envelope> route(const engine::Path& path) const;
+  size_t take(std::span<const net::Train> trains, os::Time now);
+  void poll_socket(bool polls);
+
+  bool is_forced_;
+  net::Network network_;
+  Counters& counters_;
+  os::Poller& poller_;
+  uint64_t tag_;
+  net::UdpLink socket_;
+  net::LinkStack links_;
+  Endpoint endpoint_;
+  std::map<os::IpAddress, net::UdpLink> groups_;
+  os::Poller group_poller_;
+
+  // Watchers read the socket only while it is in use, which spares shared memory's users a system
+  // call for each poll. At other times it is in the poller.
+  bool watched_ = false;
+  bool socket_is_polled_ = false;
+  os::Time last_traffic_{};
+};
+
+}  // namespace weft::roce
