@@ -34,7 +34,10 @@ class SharedPort {
 };
 
 Membership::Membership(Settings settings, Network network, std::shared_ptr<SharedPort> port)
-    : settings_(std::move(settings)), network_(std::move(network)), port_(std::move(port)), links_(port_->link, settings_) {}
+    : settings_(std::move(settings)),
+      network_(std::move(network)),
+      port_(std::move(port)),
+      links_(port_->link, settings_) {}
 
 Membership::~Membership() {
   if (slot_) port_->taken_slots.reset(*slot_);

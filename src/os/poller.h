@@ -16,6 +16,9 @@ class Poller {
  public:
   Poller();
 
+  // Readable while anything is ready, so that one poller can watch another.
+  int fd() const { return epoll_.get(); }
+
   // Watches `fd` for `events`, level-triggered. wait() reports it by `tag`.
   void add(int fd, uint64_t tag, uint32_t events = EPOLLIN);
   void change(int fd, uint64_t tag, uint32_t events);

@@ -66,7 +66,9 @@ void RoundTripTime::add_sample(os::Duration sample) {
   smoothed_ += (sample - smoothed_) / 8;
 }
 
-os::Duration RoundTripTime::least() const { return smoothed_.count() == 0 ? kLeastPatience : least_; }
+os::Duration RoundTripTime::least() const {
+  return smoothed_.count() == 0 ? kLeastPatience : least_;
+}
 
 os::Duration RoundTripTime::patience() const {
   if (smoothed_.count() == 0) return kFirstPatience;

@@ -73,7 +73,8 @@ std::unique_ptr<engine::Connection> Transport::connect(engine::QueuePair& qp) {
 }
 
 void Transport::send_datagram(const engine::Datagram& datagram) {
-  if (const auto envelope = route(datagram.target.path)) endpoint_.send_datagram(datagram, *envelope);
+  if (const auto envelope = route(datagram.target.path))
+    endpoint_.send_datagram(datagram, *envelope);
 }
 
 void Transport::join_multicast(const os::IpAddress& group) {
