@@ -47,6 +47,7 @@ struct Command {
 
 Command doctor_command();
 Command env_command();
+Command ls_command();
 Command run_command();
 
 }  // namespace weft::cli

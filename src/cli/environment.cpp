@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "broker/protocol/fabric_home.h"
 #include "cli/installation.h"
 #include "cli/settings.h"
 #include "os/error.h"
@@ -13,6 +14,9 @@ namespace weft::cli {
 namespace {
 
 using Paths = std::vector<std::string>;
+
+// Served by libweft-sysfs.so, so that it always names an address which the device has.
+constexpr char kDaplRegistry[] = "/sys/class/infiniband/weft0/dat.conf";
 
 std::string inherited(const std::string& variable) {
   const char* value = std::getenv(variable.c_str());
@@ -50,7 +54,9 @@ Variables chosen_settings(const Arguments& arguments) {
 }
 
 // The files of the private folder that a program with these settings needs, in order.
-Paths libraries_for(const Variables& /*settings*/) { return {"libibverbs.so.1", "librdmacm.so.1"}; }
+Paths libraries_for(const Variables& /*settings*/) {
+  return {"libibverbs.so.1", "librdmacm.so.1", "libweft-sysfs.so"};
+}
 
 // When weft itself is built with a sanitizer, its run-time library must be loaded first.
 Paths sanitizer_runtime() {
@@ -106,9 +112,11 @@ std::string asan_options() {
 }  // namespace
 
 Variables weft_variables(const Arguments& arguments) {
+  broker::FabricHome::from_environment();  // Refuses a bad WEFT_FABRIC before the program starts.
   Variables variables = chosen_settings(arguments);
   variables["LD_PRELOAD"] = preload_list(libraries_for(variables));
   variables["ASAN_OPTIONS"] = asan_options();
+  if (inherited("DAT_OVERRIDE").empty()) variables["DAT_OVERRIDE"] = kDaplRegistry;
   return variables;
 }
 

@@ -13,6 +13,7 @@ int main(int argc, char** argv) {
                      .subcommands = {
                          run_command(),
                          env_command(),
+                         ls_command(),
                          doctor_command(),
                      }};
   try {

@@ -12,8 +12,10 @@
 #include <fstream>
 #include <functional>
 
+#include "broker/client/survey.h"
 #include "cli/installation.h"
 #include "os/error.h"
+#include "os/random.h"
 #include "os/shared_memory.h"
 
 namespace weft::cli {
@@ -53,7 +55,24 @@ Finding probe_libraries() {
       os::fail(ENOEXEC, "{}", dlerror());
     }
   }
-  return {.observation = "they load from " + private_file("")};
+  return {.observation = "they load"};
+}
+
+Finding probe_runtime_directory() {
+  const auto home = broker::FabricHome::from_environment();
+  home.open_or_create();
+  return {.observation = home.directory() + " is yours alone"};
+}
+
+// Joins the fabric as a program would.
+Finding probe_broker() {
+  const broker::Survey before = broker::survey_fabric();
+  os::Poller poller;
+  broker::Directory directory(broker::NodeId{os::unpredictable_number()}, {}, poller, 0);
+  directory.allocate_qpn_block();
+  return {.observation = os::format("{} for the fabric '{}'",
+                                    before.broker_is_running ? "it answers" : "it starts on demand",
+                                    broker::FabricHome::from_environment().fabric())};
 }
 
 Finding probe_shared_memory() {
@@ -126,6 +145,8 @@ Finding probe_cores() {
 std::vector<Probe> probes() {
   return {
       {"libraries", probe_libraries, "build or install weft again"},
+      {"directory", probe_runtime_directory},
+      {"broker", probe_broker},
       {"shared memory", probe_shared_memory, "allow memfd_create in the seccomp filter"},
       {"process_vm", probe_process_vm},
       {"/proc/self/mem", probe_memory_descriptor},

@@ -30,12 +30,6 @@ std::string setting_or(const char* name, const char* fallback) {
   return value != nullptr && *value != '\0' ? value : fallback;
 }
 
-std::string default_directory() {
-  // Containers with a read-only root still have /dev/shm.
-  const char* parent = faccessat(AT_FDCWD, "/tmp", W_OK, AT_EACCESS) == 0 ? "/tmp" : "/dev/shm";
-  return os::format("{}/weft-{}", parent, geteuid());
-}
-
 std::string absolute_directory(std::string path) {
   // With either ending, a symbolic link would be followed.
   while (path.size() > 1 && (path.ends_with('/') || path.ends_with("/."))) path.pop_back();
@@ -60,6 +54,12 @@ FabricHome::FabricHome(std::string directory, std::string fabric)
              "not '{}'",
              kMaxFabricName, fabric_);
   }
+}
+
+std::string FabricHome::default_directory() {
+  // Containers with a read-only root still have /dev/shm.
+  const char* parent = faccessat(AT_FDCWD, "/tmp", W_OK, AT_EACCESS) == 0 ? "/tmp" : "/dev/shm";
+  return os::format("{}/weft-{}", parent, geteuid());
 }
 
 FabricHome FabricHome::from_environment() {

@@ -15,6 +15,7 @@ class FabricHome {
   // From WEFT_RUNTIME_DIR and WEFT_FABRIC. The default directory depends on nothing but the user,
   // so that every terminal, service and cron job finds the same one.
   static FabricHome from_environment();
+  static std::string default_directory();
 
   const std::string& directory() const { return directory_; }
   const std::string& fabric() const { return fabric_; }

@@ -1,0 +1,42 @@
+#include "cli/census.h"
+
+#include <algorithm>
+
+#include "broker/client/survey.h"
+
+namespace weft::cli {
+namespace {
+
+// A process that only listens need not have opened the device.
+ProcessReport& owner_of(const broker::EndpointSummary& endpoint, Census& census) {
+  for (ProcessReport& process : census.processes) {
+    if (process.pid == endpoint.pid && (process.pid != 0 || process.program == endpoint.program)) {
+      return process;
+    }
+  }
+  return census.processes.emplace_back(ProcessReport{endpoint.pid, endpoint.program});
+}
+
+}  // namespace
+
+Census take_census() {
+  const auto home = broker::FabricHome::from_environment();
+  const broker::Survey survey = broker::survey_fabric(home);
+  Census census{home.fabric()};
+  for (const broker::NodeCard& node : survey.nodes) {
+    census.processes.push_back({node.pid, node.program});
+  }
+  for (const broker::EndpointSummary& endpoint : survey.endpoints) {
+    ProcessReport& owner = owner_of(endpoint, census);
+    if (endpoint.state == "listening") {
+      owner.listeners.push_back(endpoint);
+    } else if (endpoint.remote_port != 0) {
+      owner.connections.push_back(endpoint);
+    }
+  }
+  std::sort(census.processes.begin(), census.processes.end(),
+            [](const ProcessReport& a, const ProcessReport& b) { return a.pid < b.pid; });
+  return census;
+}
+
+}  // namespace weft::cli
