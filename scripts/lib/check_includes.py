@@ -10,7 +10,7 @@ STACK = ["os", "wire", "net", "cm", "broker", "engine", "transport", "runtime", 
 # Above the standard ABI, which is all that these may know of the stack.
 APIS = ["api/nd", "api/winverbs", "api/win32", "api/sdp"]
 
-ALLOWED = {
+ALLOWED: dict[str, list[str]] = {
     **{layer: STACK[:position] for position, layer in enumerate(STACK)},
     "api/common": ["os"],
     **{api: ["os", "api/common"] for api in APIS},
@@ -36,7 +36,7 @@ def violations(file: Path) -> Iterator[str]:
             target = layer_of(header) if Path("src", header).exists() else None
             if ".." in Path(header).parts:
                 yield f"{file}:{number}: write {header} from src/"
-            elif target not in [None, layer, *ALLOWED[layer]]:
+            elif target not in (None, layer, *ALLOWED[layer]):
                 yield f"{file}:{number}: {layer} may not include {header}"
 
 

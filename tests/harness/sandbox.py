@@ -1,5 +1,6 @@
 """A private copy of weft, run by an ordinary user in a fabric of its own."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -51,9 +52,9 @@ class Sandbox:
             "PATH": f"{self.prefix}/bin:/usr/bin:/bin:/usr/sbin:/sbin",
             "HOME": str(self.home),
             "LANG": "C.UTF-8",
-            "XDG_RUNTIME_DIR": str(self.make_folder("run")),
             **{name: value for name, value in os.environ.items()
                if name.startswith("WEFT_") or name.endswith("SAN_OPTIONS")},
+            "WEFT_RUNTIME_DIR": str(self.make_folder("run")),
         }
 
     def make_folder(self, name: str) -> Path:
@@ -150,6 +151,15 @@ class Sandbox:
             client.kill()
             server.kill()
         return server, client
+
+    def staged_pids(self) -> list[int]:
+        """The living processes whose program is in this sandbox, as the broker's is."""
+        pids = []
+        for link in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if (link / "exe").readlink().is_relative_to(self.root):
+                    pids.append(int(link.name))
+        return pids
 
     def stop_programs(self) -> None:
         while self._processes:

@@ -1,0 +1,1 @@
+"""weft's benchmarks. To add some, put a module with a list `ROWS` in bench/groups."""
