@@ -5,3 +5,5 @@ target_link_libraries(roce_simulation PRIVATE weft_roce)
 set_target_properties(roce_simulation PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 weft_test(roce_simulation COMMAND roce_simulation 2000 LABELS sanitize)
 weft_test(roce_simulation_long COMMAND roce_simulation 200000 2001 LABELS full TIMEOUT 3600)
+
+weft_unit_test(roce_protocol_test SOURCES protocol_test.cpp simulation/node.cpp USES weft_roce)

@@ -55,7 +55,8 @@ class World {
     for (unsigned steps = 0; now_ != os::kNever; ++steps) {
       require(steps < kMaxSteps, "it never comes to rest");
       for (size_t side = 0; side < 2; ++side) {
-        nodes_[1 - side].cable.deliver(nodes_[side].endpoint, now_);
+        nodes_[1 - side].cable.deliver(
+            now_, [&](const net::Train& train) { nodes_[side].endpoint.receive(train, now_); });
         nodes_[side].endpoint.run(now_);
       }
       for (Flow& flow : flows_) flow.step(now_);

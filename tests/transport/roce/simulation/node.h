@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include <functional>
 #include <map>
 
 #include "engine/memory/region.h"
@@ -47,10 +48,10 @@ class Cable final : public net::Link {
 
   os::Time next_arrival() const { return flying_.empty() ? os::kNever : flying_.begin()->first; }
 
-  void deliver(roce::Endpoint& endpoint, os::Time now) {
+  void deliver(os::Time now, const std::function<void(const net::Train&)>& receiver) {
     for (; next_arrival() <= now; flying_.erase(flying_.begin())) {
       Flying& packet = flying_.begin()->second;
-      endpoint.receive({packet.envelope, packet.bytes, packet.bytes.size()}, now);
+      receiver({packet.envelope, packet.bytes, packet.bytes.size()});
     }
   }
 
