@@ -12,6 +12,7 @@
 
 #include "broker/client/link.h"
 #include "os/clock.h"
+#include "os/unix_socket.h"
 
 namespace weft::broker {
 
@@ -34,6 +35,29 @@ inline std::pair<int, std::string> failure_of(const std::function<void()>& actio
   return {};
 }
 
+inline Link dial() {
+  const FabricHome home = FabricHome::from_environment();
+  return Link::dial(home, home.open_or_create());
+}
+
+// Waits for the fabric to have a broker.
+inline pid_t broker_pid() {
+  Link link;
+  EXPECT_TRUE(eventually([&] { return failure_of([&] { link = dial(); }).first == 0 && link; }));
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  getsockopt(link.socket(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  if (peer.pid <= 1) throw std::runtime_error("there is no broker");
+  return peer.pid;
+}
+
+inline void kill_broker() {
+  const pid_t pid = broker_pid();
+  const Link link = dial();
+  kill(pid, SIGKILL);
+  ASSERT_TRUE(eventually([&] { return os::peer_has_closed(link.socket()); }));
+}
+
 class PrivateFabric : public testing::Test {
  protected:
   PrivateFabric() {
@@ -45,26 +69,6 @@ class PrivateFabric : public testing::Test {
   ~PrivateFabric() override {
     std::error_code broker_is_tidying_too;
     std::filesystem::remove_all(root_, broker_is_tidying_too);
-  }
-
-  static Link dial() {
-    const FabricHome home = FabricHome::from_environment();
-    return Link::dial(home, home.open_or_create());
-  }
-
-  static pid_t broker_pid() {
-    ucred peer{};
-    socklen_t size = sizeof peer;
-    getsockopt(dial().socket(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-    return peer.pid;
-  }
-
-  static void kill_broker() {
-    Link link = dial();
-    const pid_t pid = broker_pid();
-    ASSERT_GT(pid, 1);
-    kill(pid, SIGKILL);
-    ASSERT_TRUE(eventually([&] { return failure_of([&] { link.call(FindNode{}); }).first != 0; }));
   }
 
   std::string root_;
