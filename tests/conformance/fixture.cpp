@@ -1,0 +1,77 @@
+#include "conformance/fixture.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+
+namespace weft::test {
+namespace {
+
+// A case that hangs inside the library ends the run by SIGALRM, just after its name was printed.
+constexpr unsigned kSecondsPerCase = 240;
+
+bool run_rxe_faults = false;
+
+}  // namespace
+
+bool is_soft_roce() {
+  static const bool answer = device_name().starts_with("rxe");
+  return answer;
+}
+
+void Conformance::SetUp() {
+  const testing::TestInfo& info = *testing::UnitTest::GetInstance()->current_test_info();
+  const char* fault = rxe_fault_in(std::string(info.test_suite_name()) + "." + info.name());
+  if (fault != nullptr && is_soft_roce() && !run_rxe_faults) GTEST_SKIP() << "rxe " << fault;
+  alarm(kSecondsPerCase);
+  arrange();
+}
+
+void Conformance::TearDown() {
+  release_objects();
+  Process::end_all();
+  alarm(0);
+}
+
+void TwoSides::open(const QpOptions& options, Here here) {
+  b = Side::open(Process::spawn(), options, here);
+  a = Side::open(Process::self(), options, here);
+}
+
+void TwoSides::open_and_connect(const QpOptions& options, const LinkOptions& link, Here here) {
+  open(options, here);
+  connect(a, b, link, here);
+}
+
+void PrintTo(Way way, std::ostream* out) {
+  constexpr const char* kNames[] = {"Classic", "Extended", "OneProcess"};
+  *out << kNames[static_cast<int>(way)];
+}
+
+void EveryWay::open_every_way(ibv_qp_type type) {
+  const QpOptions options{.type = type,
+                          .form = GetParam() == Way::kExtended ? Form::kExtended : Form::kClassic};
+  b = Side::open(GetParam() == Way::kOneProcess ? Process::self() : Process::spawn(), options);
+  a = Side::open(Process::self(), options);
+  connect(a, b);
+}
+
+}  // namespace weft::test
+
+int main(int argc, char** argv) {
+  using namespace weft::test;
+  testing::InitGoogleTest(&argc, argv);
+  for (int i = 1; i < argc; ++i) {
+    if (std::string_view(argv[i]) != "--run-rxe-faults") {
+      fprintf(stderr, "unknown argument %s\n", argv[i]);
+      return 2;
+    }
+    run_rxe_faults = true;
+  }
+  if (!GTEST_FLAG_GET(list_tests) && device_name().empty()) {
+    fputs("There is no RDMA device. Start this program with `weft run --`.\n", stderr);
+    return 1;
+  }
+  Process::start_fork_server();
+  return RUN_ALL_TESTS();
+}
