@@ -11,15 +11,6 @@
 namespace weft::api {
 namespace {
 
-std::string read_provider_setting() {
-  constexpr const char* kBlanks = " \t\r\n";
-  const char* value = secure_getenv("WEFT_PROVIDER");
-  std::string text = value ? value : "";
-  text.erase(text.find_last_not_of(kBlanks) + 1);
-  text.erase(0, text.find_first_not_of(kBlanks));
-  return text.empty() ? "auto" : text;
-}
-
 Provider load_provider(ProviderKind kind, const std::string& reason) {
   try {
     return {kind, kind == ProviderKind::kSoft ? Libraries::load_soft() : Libraries::load_system(),
@@ -31,11 +22,11 @@ Provider load_provider(ProviderKind kind, const std::string& reason) {
 }
 
 Provider choose_provider() {
-  const std::string setting = read_provider_setting();
+  const std::string setting = read_setting("WEFT_PROVIDER");
   const auto is = [&](const char* word) { return strcasecmp(setting.c_str(), word) == 0; };
   if (is("soft")) return load_provider(ProviderKind::kSoft, "WEFT_PROVIDER is soft");
   if (is("system")) return load_provider(ProviderKind::kSystem, "WEFT_PROVIDER is system");
-  if (!is("auto")) {
+  if (!setting.empty() && !is("auto")) {
     return {.reason = os::format("WEFT_PROVIDER is '{}', but must be auto, soft or system",
                                  os::printable(setting))};
   }
@@ -49,6 +40,14 @@ Provider choose_provider() {
 }
 
 }  // namespace
+
+std::string read_setting(const char* name) {
+  constexpr const char* kBlanks = " \t\r\n";
+  const char* value = secure_getenv(name);
+  std::string text = value ? value : "";
+  text.erase(text.find_last_not_of(kBlanks) + 1);
+  return text.erase(0, text.find_first_not_of(kBlanks));
+}
 
 std::string_view name_of(ProviderKind kind) {
   return kind == ProviderKind::kSoft ? "soft" : "system";

@@ -9,6 +9,9 @@
 
 namespace weft::api {
 
+// An environment variable without the blanks around it; empty if it is not set.
+std::string read_setting(const char* name);
+
 enum class ProviderKind { kSystem, kSoft };
 
 std::string_view name_of(ProviderKind kind);

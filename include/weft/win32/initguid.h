@@ -1,0 +1,4 @@
+/* DEFINE_GUID always defines its GUID. */
+#pragma once
+
+#include "windows.h"

@@ -1,0 +1,4 @@
+/* Programs include this for exit(). */
+#pragma once
+
+#include "windows.h"

@@ -1,0 +1,4 @@
+/* IUnknown and IClassFactory come with <windows.h>. */
+#pragma once
+
+#include "windows.h"

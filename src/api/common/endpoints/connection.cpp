@@ -1,0 +1,271 @@
+#include "api/common/endpoints/connection.h"
+
+#include <algorithm>
+
+#include "os/error.h"
+
+namespace weft::api {
+namespace {
+
+// 255 would ask librdmacm for the device's maximum.
+constexpr size_t kMostReadsOnTheWire = 254;
+constexpr uint8_t kMostRetries = 7;
+
+void clamp_to_device(Terms& terms, const Device& device) {
+  const ibv_device_attr& limits = device.attributes();
+  terms.inbound_reads = std::min(
+      {terms.inbound_reads, static_cast<size_t>(limits.max_qp_rd_atom), kMostReadsOnTheWire});
+  terms.outbound_reads = std::min(
+      {terms.outbound_reads, static_cast<size_t>(limits.max_qp_init_rd_atom), kMostReadsOnTheWire});
+  terms.retries = std::min(terms.retries, kMostRetries);
+  terms.rnr_retries = std::min(terms.rnr_retries, kMostRetries);
+}
+
+}  // namespace
+
+void Connection::check_usable(const QueuePair& queue_pair) const {
+  require(!queue_pair.has_connection(), STATUS_CONNECTION_ACTIVE,
+          "the queue pair belongs to another connection");
+  require(queue_pair.get()->qp_type == IBV_QPT_RC, STATUS_INVALID_PARAMETER_1,
+          "only a reliable queue pair can be connected this way");
+  require(!device() || device() == queue_pair.domain()->device(), STATUS_INVALID_PARAMETER_1,
+          "the queue pair is on another device");
+  require(queue_pair.state() <= IBV_QPS_INIT, STATUS_INVALID_DEVICE_STATE,
+          "the queue pair has been flushed, or connected before");
+}
+
+void Connection::hold(std::shared_ptr<QueuePair> queue_pair) {
+  queue_pair_ = std::move(queue_pair);
+  queue_pair_->set_has_connection(true);
+}
+
+// A queue pair that was never started keeps its receives, for another attempt.
+void Connection::let_go() {
+  if (!queue_pair_) return;
+  if (std::exchange(queue_pair_started_, false)) queue_pair_->flush();
+  queue_pair_->on_first_message(nullptr);
+  queue_pair_->set_has_connection(false);
+  queue_pair_.reset();
+}
+
+void Connection::await(Request request, State state) {
+  in_progress_ = std::move(request);
+  in_progress_.start();
+  set_state(state);
+}
+
+rdma_conn_param Connection::parameters() const {
+  return {.private_data = terms_.data.data(),
+          .private_data_len = static_cast<uint8_t>(terms_.data.size()),
+          .responder_resources = static_cast<uint8_t>(terms_.inbound_reads),
+          .initiator_depth = static_cast<uint8_t>(terms_.outbound_reads),
+          .flow_control = 1,
+          .retry_count = terms_.retries,
+          .rnr_retry_count = terms_.rnr_retries,
+          .srq = queue_pair_->has_shared_queue(),
+          .qp_num = queue_pair_->number()};
+}
+
+void Connection::make_ready(size_t inbound_reads, size_t outbound_reads) {
+  for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
+    std::optional<QpTransition> transition;
+    // The kernel tells nobody when a request that is not yet accepted is withdrawn.
+    require(SUCCEEDED(guarded("connect", [&] { transition.emplace(id(), state); })),
+            STATUS_CONNECTION_ABORTED, "the peer has given up");
+    transition->attributes.max_dest_rd_atomic = static_cast<uint8_t>(inbound_reads);
+    transition->attributes.max_rd_atomic = static_cast<uint8_t>(outbound_reads);
+    queue_pair_->modify(transition->attributes, transition->mask);
+    queue_pair_started_ = state != IBV_QPS_INIT;
+  }
+}
+
+void Connection::close_if_failed(Body step) {
+  const HRESULT status = guarded("connect", step);
+  if (SUCCEEDED(status)) return;
+  close(status);
+  refuse(status, "the connection could not be made");
+}
+
+void Connection::connect(std::shared_ptr<QueuePair> queue_pair, const SocketAddress& peer,
+                         Terms terms, Request& request) {
+  check_usable(*queue_pair);
+  require(!peer.ip().is_any(), STATUS_BAD_NETWORK_NAME, "the destination is a wildcard");
+  const SocketAddress destination = destination_for(peer);
+  require(destination.family() == local().family(), STATUS_INVALID_ADDRESS,
+          "the destination's family is not that of the bound address");
+  if (!id()) renew_id();
+
+  clamp_to_device(terms, *queue_pair->domain()->device());
+  terms_ = std::move(terms);
+  forget_message();
+  set_peer(destination);
+  hold(std::move(queue_pair));
+  await(std::move(request), State::kResolving);
+  if (rdma_resolve_addr(id(), nullptr, destination.get(), kResolveTimeoutMs) != 0) {
+    fail_connect(status_of_resolution_error(errno));
+  }
+}
+
+void Connection::continue_resolving(const CmEvent& event) {
+  const HRESULT status = guarded("connect", [&] {
+    if (event.type == RDMA_CM_EVENT_ADDR_RESOLVED) return on_address_resolved();
+    require(event.type == RDMA_CM_EVENT_ROUTE_RESOLVED, status_of_resolution_error(-event.status),
+            "there is no way to the destination");
+    rdma_conn_param request = parameters();
+    os::check(rdma_connect(id(), &request), "send a connection request");
+    set_state(State::kRequestSent);
+  });
+  if (FAILED(status)) fail_connect(status);
+}
+
+void Connection::on_address_resolved() {
+  require(device_port_of(*id()).guid == queue_pair_->domain()->device()->guid(),
+          STATUS_NETWORK_UNREACHABLE, "the way to the destination is through another device");
+  learn_local_side();
+  resolve_route(id());
+}
+
+void Connection::fail_connect(HRESULT status) {
+  if (!policy_.may_retry) return close(status);
+  let_go();
+  guarded("connect", [&] { renew_id(); });  // If the port is lost, the next attempt says so.
+  set_state(State::kBound);
+  in_progress_.complete(status);
+}
+
+void Connection::complete_connect() {
+  close_if_failed([&] {
+    make_ready(std::min(offer().inbound_reads, terms_.inbound_reads),
+               std::min(offer().outbound_reads, terms_.outbound_reads));
+    require(rdma_establish(id()) == 0, STATUS_CONNECTION_ABORTED, "the peer has given up");
+  });
+  set_state(State::kConnected);
+}
+
+void Connection::accept(std::shared_ptr<QueuePair> queue_pair, Terms terms, Request& request) {
+  check_usable(*queue_pair);
+  close_if_failed([&] {
+    require(!policy_.insists_on_reads || terms.outbound_reads == 0 || offer().outbound_reads > 0,
+            STATUS_INVALID_PARAMETER, "reads are wanted, but the peer allows none");
+    terms.inbound_reads = std::min(terms.inbound_reads, offer().inbound_reads);
+    terms.outbound_reads = std::min(terms.outbound_reads, offer().outbound_reads);
+    clamp_to_device(terms, *device());
+    terms_ = std::move(terms);
+    hold(std::move(queue_pair));
+    make_ready(terms_.inbound_reads, terms_.outbound_reads);
+    // A message proves that the peer has the reply, even if its confirmation is lost.
+    queue_pair_->on_first_message([this] { rdma_notify(id(), IBV_EVENT_COMM_EST); });
+    rdma_conn_param reply = parameters();
+    require(rdma_accept(id(), &reply) == 0, STATUS_CONNECTION_ABORTED, "the peer has given up");
+  });
+  await(std::move(request), State::kReplySent);
+}
+
+void Connection::notify_disconnect(Request request) {
+  if (state() == State::kPassiveDisconnect || state() == State::kDisconnected) {
+    return request.complete(STATUS_SUCCESS);
+  }
+  notifications_.add(std::move(request));
+}
+
+void Connection::disconnect(Request request) {
+  const bool peer_has_left = state() == State::kPassiveDisconnect;
+  if (policy_.notification_at_disconnect != STATUS_PENDING) {
+    notifications_.complete_all(policy_.notification_at_disconnect);
+  }
+  await(std::move(request), State::kActiveDisconnect);
+  if (rdma_disconnect(id()) != 0 || peer_has_left) close(STATUS_SUCCESS);
+}
+
+void Connection::cancel() {
+  Endpoint::cancel();
+  const bool in_transition = state() == State::kResolving || state() == State::kRequestSent ||
+                             state() == State::kReplySent || state() == State::kActiveDisconnect;
+  if (policy_.cancel_closes && in_transition) return close(STATUS_CANCELLED);
+  in_progress_.complete(STATUS_CANCELLED);
+  notifications_.complete_all(STATUS_CANCELLED);
+}
+
+// The queue pair is flushed first, so that whoever sees a request end finds its results too.
+void Connection::close(HRESULT status) {
+  let_go();
+  Endpoint::close(status);
+  in_progress_.complete(status);
+  notifications_.complete_all(status);
+}
+
+void Connection::on_own_event(CmEvent& event) {
+  switch (event.type) {
+    case RDMA_CM_EVENT_ADDR_RESOLVED:
+    case RDMA_CM_EVENT_ADDR_ERROR:
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+    case RDMA_CM_EVENT_ROUTE_ERROR:
+      if (state() == State::kResolving) continue_resolving(event);
+      return;
+    case RDMA_CM_EVENT_CONNECT_RESPONSE:
+      if (state() != State::kRequestSent) return;
+      remember(Message::kReply, event);
+      set_state(State::kReplyReceived);
+      return in_progress_.complete(STATUS_SUCCESS);
+    case RDMA_CM_EVENT_ESTABLISHED:
+      if (state() != State::kReplySent) return;
+      queue_pair_->on_first_message(nullptr);
+      set_state(State::kConnected);
+      return in_progress_.complete(STATUS_SUCCESS);
+    case RDMA_CM_EVENT_REJECTED: return on_rejection(event);
+    case RDMA_CM_EVENT_UNREACHABLE:
+    case RDMA_CM_EVENT_CONNECT_ERROR: return on_silence(event);
+    case RDMA_CM_EVENT_DISCONNECTED: return on_disconnection(event);
+    default: return;
+  }
+}
+
+void Connection::on_rejection(CmEvent& event) {
+  switch (state()) {
+    case State::kRequestSent:
+      remember(Message::kRejection, event);
+      return fail_connect(STATUS_CONNECTION_REFUSED);
+    case State::kRequestReceived:
+    case State::kReplyReceived:
+    case State::kReplySent:
+      remember(Message::kRejection, event);
+      return close(STATUS_CONNECTION_REFUSED);
+    case State::kConnected:
+      if (policy_.late_rejection_disconnects) on_peer_left();
+      return;
+    case State::kActiveDisconnect: return close(STATUS_SUCCESS);
+    default: return;
+  }
+}
+
+void Connection::on_silence(const CmEvent& event) {
+  const bool timed_out = event.status == -ETIMEDOUT;
+  const bool unreachable = event.type == RDMA_CM_EVENT_UNREACHABLE;
+  const HRESULT otherwise = unreachable ? STATUS_HOST_UNREACHABLE : STATUS_CONNECTION_ABORTED;
+  if (state() == State::kRequestSent) {
+    return fail_connect(timed_out ? policy_.connect_timeout : otherwise);
+  }
+  close(timed_out ? STATUS_IO_TIMEOUT : otherwise);
+}
+
+void Connection::on_disconnection(const CmEvent& event) {
+  switch (state()) {
+    case State::kReplySent:  // The confirmation was lost.
+    case State::kConnected: return on_peer_left();
+    case State::kActiveDisconnect:
+      rdma_disconnect(id());  // Answers the peer's request, if the two crossed.
+      return close(event.status == -ETIMEDOUT ? policy_.disconnect_timeout : STATUS_SUCCESS);
+    case State::kPassiveDisconnect: return;
+    default: return close(STATUS_SUCCESS);
+  }
+}
+
+void Connection::on_peer_left() {
+  if (policy_.peer_flushes) queue_pair_->flush();
+  queue_pair_->on_first_message(nullptr);
+  set_state(State::kPassiveDisconnect);
+  in_progress_.complete(STATUS_SUCCESS);
+  notifications_.complete_all(STATUS_SUCCESS);
+}
+
+}  // namespace weft::api

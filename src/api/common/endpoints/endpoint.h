@@ -1,0 +1,132 @@
+// What connected and datagram endpoints have in common: an address, listening, and the hand-over of
+// requests. Each API checks its own table of states before it calls; all needs the control lock.
+#pragma once
+
+#include <rdma/rdma_cma.h>
+
+#include <deque>
+#include <list>
+#include <span>
+
+#include "api/common/com/request.h"
+#include "api/common/endpoints/cm_events.h"
+#include "api/common/queues/device.h"
+
+namespace weft::api {
+
+enum class EndpointState {
+  kIdle,
+  kBound,
+  kListening,
+  kQueued,  // Waiting at a listener for a request.
+  kResolving,
+  kRequestSent,
+  kReplyReceived,
+  kRequestReceived,
+  kReplySent,
+  kConnected,
+  kActiveDisconnect,
+  kPassiveDisconnect,
+  kDisconnected,
+};
+
+// What one side asks for or offers, always as seen from this side.
+struct Terms {
+  size_t inbound_reads = 0;
+  size_t outbound_reads = 0;
+  uint8_t retries = 0;
+  uint8_t rnr_retries = 0;
+  std::vector<uint8_t> data;
+};
+
+// A caller's private data, refused if it is longer than `limit`.
+std::vector<uint8_t> private_data(const void* bytes, size_t size, size_t limit);
+
+class Endpoint : protected CmClient, private DeviceClient {
+ public:
+  using State = EndpointState;
+  enum class Message { kNone, kRequest, kReply, kRejection };
+
+  Endpoint(const Endpoint&) = delete;
+  Endpoint& operator=(const Endpoint&) = delete;
+
+  State state() const { return state_; }
+  const SocketAddress& local() const { return local_; }
+  const SocketAddress& peer() const { return peer_; }
+  const DevicePort& device_port() const { return device_port_; }
+  // The peer's latest message, and what it said.
+  Message last_message() const { return last_message_; }
+  const Terms& offer() const { return offer_; }
+  const std::shared_ptr<Device>& device() const { return device_; }
+  void require_device_present() const;
+
+  void bind(const SocketAddress& address);
+  void unbind();
+  bool has_route() const { return route_.has_value(); }
+  void set_route(const ibv_path_record& route) { route_ = route; }
+  // Backlog 0 is no limit.
+  void listen(size_t backlog);
+  void get_request(Endpoint& target, Request request);
+  void reject(std::span<const uint8_t> data);
+  virtual void cancel();
+
+ protected:
+  // With a `device`, only its addresses may be bound.
+  Endpoint(rdma_port_space space, std::shared_ptr<Device> device);
+  ~Endpoint();
+
+  rdma_cm_id* id() const { return id_.get(); }
+  void set_state(State state) { state_ = state; }
+  void set_peer(const SocketAddress& peer) { peer_ = peer; }
+  void remember(Message message, CmEvent& event);
+  void forget_message();
+  void learn_local_side();
+  // A loopback destination means this host, which the bound address names as well.
+  SocketAddress destination_for(const SocketAddress& peer) const;
+  void resolve_route(rdma_cm_id* id) const;
+  // An id that has tried to connect cannot try again, so a new one takes over its port.
+  void renew_id();
+
+  // Gives up the id, which tells the peer, and ends every request with `status`.
+  virtual void close(HRESULT status);
+  virtual void on_own_event(CmEvent& /*event*/) {}
+
+ private:
+  struct Arrival {
+    CmId id;
+    CmEvent event;
+  };
+  struct Taker {
+    Endpoint* target;
+    Request request;
+  };
+
+  void use_device(std::shared_ptr<Device> device);
+  void on_cm_event(CmEvent& event) final;
+  void on_removal() final { close(STATUS_DEVICE_REMOVED); }
+  void on_request(CmEvent& event);
+  void hand_over();
+  void adopt(Arrival arrival);
+  void dismiss_takers(HRESULT status, const Endpoint* only = nullptr);
+  void stop_waiting(HRESULT status);
+
+  const rdma_port_space space_;
+  State state_ = State::kIdle;
+  std::shared_ptr<Device> device_;
+  std::optional<Device::Subscription> subscription_;
+  DevicePort device_port_;
+  CmId id_;
+  SocketAddress bound_;
+  SocketAddress local_;
+  SocketAddress peer_;
+  std::optional<ibv_path_record> route_;
+  Message last_message_ = Message::kNone;
+  Terms offer_;
+
+  size_t backlog_ = 0;
+  std::deque<Arrival> arrivals_;
+  std::list<Taker> takers_;
+  Endpoint* listener_ = nullptr;  // While queued.
+};
+
+}  // namespace weft::api
