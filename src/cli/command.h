@@ -48,6 +48,7 @@ struct Command {
 Command doctor_command();
 Command env_command();
 Command ls_command();
+Command providers_command();
 Command run_command();
 
 }  // namespace weft::cli

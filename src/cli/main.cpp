@@ -14,6 +14,7 @@ int main(int argc, char** argv) {
                          run_command(),
                          env_command(),
                          ls_command(),
+                         providers_command(),
                          doctor_command(),
                      }};
   try {
