@@ -1,7 +1,7 @@
 /* NetworkDirect flags, and the structures of version 2. */
 #pragma once
 
-#include "../types.h"
+#include <weft/types.h>
 
 #define ND_VERSION_1 0x1
 #define ND_VERSION_2 0x20000

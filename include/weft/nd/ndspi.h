@@ -9,8 +9,8 @@
 #include <winsock2.h>
 #endif
 
-#include "../com.h"
-#include "../overlapped.h"
+#include <weft/com.h>
+#include <weft/overlapped.h>
 #include "nddef.h"
 #include "ndstatus.h"
 

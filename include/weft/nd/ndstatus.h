@@ -1,7 +1,7 @@
 /* NetworkDirect status codes. SUCCESS, TIMEOUT and PENDING pass SUCCEEDED(); the rest fail it. */
 #pragma once
 
-#include "../status.h"
+#include <weft/status.h>
 
 #define ND_SUCCESS STATUS_SUCCESS
 #define ND_TIMEOUT STATUS_TIMEOUT

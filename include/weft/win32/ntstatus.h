@@ -1,4 +1,4 @@
 /* The STATUS_ codes that NetworkDirect and WinVerbs can give. */
 #pragma once
 
-#include "../status.h"
+#include <weft/status.h>

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <wchar.h>
 
-#include "../com.h"
-#include "../overlapped.h"
+#include <weft/com.h>
+#include <weft/overlapped.h>
 #include "sal.h"
 
 #define WINAPI

@@ -10,8 +10,8 @@
 #include <winsock2.h>
 #endif
 
-#include "../../com.h"
-#include "../../overlapped.h"
+#include <weft/com.h>
+#include <weft/overlapped.h>
 #include "wvdef.h"
 #include "wvstatus.h"
 

@@ -1,7 +1,7 @@
 /* The structures and flags of WinVerbs. Include <rdma/winverbs.h> rather than this file. */
 #pragma once
 
-#include "../../types.h"
+#include <weft/types.h>
 
 /* Values in network order. */
 typedef UINT16 NET16;

@@ -1,7 +1,7 @@
 /* WinVerbs status codes. */
 #pragma once
 
-#include "../../status.h"
+#include <weft/status.h>
 
 #define FACILITY_WINVERBS 0x38
 

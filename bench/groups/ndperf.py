@@ -1,0 +1,30 @@
+"""NetworkDirect beside plain verbs, on the same device"""
+
+import re
+
+from ..lab import Lab
+from ..model import KIB, Measurement, Row, at_least, at_most
+from ..tools import BANDWIDTH, LATENCY, iterations_for, perf
+
+VERBS = "send", "write", "read"
+
+
+def ndperf(verb: str, size: int, unit: str) -> Measurement:
+    figure = "latency" if unit == LATENCY else "bandwidth"
+
+    def take(lab: Lab) -> float:
+        port = lab.sandbox.free_port()
+        _, client = lab.sandbox.pair(
+            f"ndperf serve 127.0.0.1 {port}",
+            f"ndperf {verb} {figure} 127.0.0.1 {port} {size} {iterations_for(size, unit)}",
+            port, "rdma")
+        return float(re.findall(rf"([\d.]+) {unit}", client.output)[0])
+
+    return Measurement(f"ndperf {verb} {figure}", unit, take, size)
+
+
+ROWS = [
+    *(Row(ndperf(verb, 8, LATENCY), perf(f"ib_{verb}_lat", 8), at_most(1.1)) for verb in VERBS),
+    *(Row(ndperf(verb, 64 * KIB, BANDWIDTH), perf(f"ib_{verb}_bw", 64 * KIB), at_least(0.9))
+      for verb in VERBS),
+]
