@@ -18,11 +18,12 @@ ibv_cq* create_cq(const Side& side, int depth, Here here) {
 uint64_t operations_of(ibv_qp_type type) {
   uint64_t operations = IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM;
   if (type == IBV_QPT_UD) return operations;
-  operations |= IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM |
-                IBV_QP_EX_WITH_BIND_MW | IBV_QP_EX_WITH_SEND_WITH_INV;
+  operations |=
+      IBV_QP_EX_WITH_RDMA_WRITE | IBV_QP_EX_WITH_RDMA_WRITE_WITH_IMM | IBV_QP_EX_WITH_BIND_MW;
   if (type == IBV_QPT_UC) return operations;
   return operations | IBV_QP_EX_WITH_RDMA_READ | IBV_QP_EX_WITH_ATOMIC_CMP_AND_SWP |
-         IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD | IBV_QP_EX_WITH_LOCAL_INV;
+         IBV_QP_EX_WITH_ATOMIC_FETCH_AND_ADD | IBV_QP_EX_WITH_LOCAL_INV |
+         IBV_QP_EX_WITH_SEND_WITH_INV;
 }
 
 int required_attributes(ibv_qp_type type, ibv_qp_state state) {
@@ -85,7 +86,7 @@ ibv_qp_init_attr_ex Side::prepare_qp(const QpOptions& options, Here here) {
                                  .pd = pd};
   if (form == Form::kExtended) {
     attributes.comp_mask |= IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
-    attributes.send_ops_flags = operations_of(options.type);
+    attributes.send_ops_flags = operations_of(options.type) | options.more_operations;
   }
   return attributes;
 }

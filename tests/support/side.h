@@ -23,6 +23,7 @@ enum class Form { kClassic, kExtended };
 struct QpOptions {
   ibv_qp_type type = IBV_QPT_RC;
   Form form = Form::kClassic;
+  uint64_t more_operations = 0;  // For the extended form, beyond those that every device has.
   uint32_t depth = 64;
   int cq_depth = 512;
   bool signal_all = false;

@@ -5,7 +5,7 @@ namespace weft::test {
 
 class Posting : public TwoSides {
  protected:
-  void arrange() override { open_and_connect({.depth = 8}); }
+  void arrange() override { open_and_connect({.depth = 7}); }
   Request empty_write() const { return op::write({}, b.memory); }
 
   template <class WorkRequest>
@@ -136,7 +136,7 @@ TEST_F(Posting, SignalAllCompletesEveryRequest) {
 class BatchPosting : public TwoSides {
  protected:
   void arrange() override {
-    open_and_connect({.form = Form::kExtended, .depth = 8});
+    open_and_connect({.form = Form::kExtended, .depth = 7});
     qp = ibv_qp_to_qp_ex(a.qp);
   }
   void build_writes(uint32_t count) const {

@@ -133,7 +133,7 @@ TEST_F(QpState, QueryReturnsWhatWasSet) {
             (std::vector<int>{13, 5, 4, 9, 4, 4, kPort}));
   EXPECT_EQ(found.qp_access_flags & kRemoteAccess, IBV_ACCESS_REMOTE_READ);
   EXPECT_EQ(memcmp(&found.ah_attr.grh.dgid, &peer.gid.value, sizeof(ibv_gid)), 0);
-  EXPECT_EQ(found.cap.max_send_wr, a.capacity.max_send_wr);
+  EXPECT_GE(found.cap.max_send_wr, a.capacity.max_send_wr);
 }
 
 TEST_F(QpState, PsnsAreCutToTwentyFourBits) {

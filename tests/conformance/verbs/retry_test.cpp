@@ -167,8 +167,8 @@ TEST_F(NoAnswer, FromADeadProcessWhoseChildLivesOn) {
   int child = b.process.run([] {
     const pid_t forked = fork();
     if (forked != 0) return forked;
-    execlp("sleep", "sleep", "60", nullptr);
-    _exit(1);
+    pause_for(kPatience);
+    _exit(0);
   });
   ASSERT_GT(child, 0);
   const std::unique_ptr<int, void (*)(int*)> ender(&child, [](int* pid) { kill(*pid, SIGKILL); });

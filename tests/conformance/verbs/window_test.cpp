@@ -18,9 +18,9 @@ class Window : public TwoSides {
   Bytes bind(const Bytes& bytes, unsigned access = kRemoteAccess,
              ibv_wc_status status = IBV_WC_SUCCESS, Here here = {}) {
     if (window->type == IBV_MW_TYPE_2) {
-      key = ibv_inc_rkey(key != 0 ? key : window->rkey);
+      const uint32_t key = ibv_inc_rkey(window->rkey);
       a.perform(op::bind(window, key, bytes, access), status, here);
-      return bytes.with_rkey(key);
+      return bytes.with_rkey(window->rkey = key);
     }
     const Ticket ticket = new_ticket(IBV_WC_BIND_MW);
     ibv_mw_bind request{
@@ -46,7 +46,6 @@ class Window : public TwoSides {
   Bytes region;
   Bytes range;
   ibv_mw* window = nullptr;
-  uint32_t key = 0;
 };
 
 class AnyWindow : public Window, public testing::WithParamInterface<int> {
@@ -149,7 +148,7 @@ class WindowType2 : public Window {
 TEST_F(WindowType2, ServesOnlyTheQpThatBoundIt) { expect_closed(bind(range), second_connection()); }
 
 TEST_F(WindowType2, IsBoundBeforeALaterSendAnnouncesIt) {
-  key = ibv_inc_rkey(window->rkey);
+  const uint32_t key = ibv_inc_rkey(window->rkey);
   a.post(op::bind(window, key, range, kRemoteAccess).unsignaled());
   a.post(op::send({}));
   b.expect(b.receive({}));
