@@ -30,17 +30,21 @@ void EventQueue::update_descriptor() {
   // Signalled for each event, as the kernel does: edge-triggered epoll depends on that.
   signalled_ = true;
   readable_.signal();
-  for (Sleeper* sleeper = sleepers_; sleeper != nullptr; sleeper = sleeper->next_) {
-    ++sleeper->word_;
-    os::futex_wake_all(sleeper->word_);
+  for (Waiter* waiter = waiters_; waiter != nullptr; waiter = waiter->next_) {
+    if (waiter->sleeps_on == nullptr) continue;
+    ++*waiter->sleeps_on;
+    os::futex_wake_all(*waiter->sleeps_on);
   }
 }
 
-EventQueue::Sleeper::Sleeper(EventQueue& queue, os::FutexWord& word)
-    : queue_(queue), word_(word), next_(std::exchange(queue.sleepers_, this)) {}
+EventQueue::~EventQueue() {
+  for (Waiter* waiter = waiters_; waiter != nullptr; waiter = waiter->next_)
+    waiter->queue_ = nullptr;
+}
 
-EventQueue::Sleeper::~Sleeper() {
-  Sleeper** link = &queue_.sleepers_;
+EventQueue::Waiter::~Waiter() {
+  if (queue_ == nullptr) return;
+  Waiter** link = &queue_->waiters_;
   while (*link != this) link = &(*link)->next_;
   *link = next_;
 }

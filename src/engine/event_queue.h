@@ -19,6 +19,11 @@ struct Event {
 
 class EventQueue {
  public:
+  EventQueue() = default;
+  EventQueue(const EventQueue&) = delete;
+  EventQueue& operator=(const EventQueue&) = delete;
+  ~EventQueue();
+
   int fd() const { return readable_.get(); }
   bool nonblocking() const { return readable_.nonblocking(); }
   bool empty() const { return events_.empty(); }
@@ -28,19 +33,25 @@ class EventQueue {
   // Drops the events of an object that is being destroyed.
   void forget(const Object& subject);
 
-  // For as long as one of these exists, push() bumps its word and wakes those asleep on it.
-  class Sleeper {
+  // A thread that waits for an event, and may release the engine's lock meanwhile.
+  class Waiter {
    public:
-    Sleeper(EventQueue& queue, os::FutexWord& word);
-    Sleeper(const Sleeper&) = delete;
-    Sleeper& operator=(const Sleeper&) = delete;
-    ~Sleeper();
+    explicit Waiter(EventQueue& queue)
+        : queue_(&queue), next_(std::exchange(queue.waiters_, this)) {}
+    Waiter(const Waiter&) = delete;
+    Waiter& operator=(const Waiter&) = delete;
+    ~Waiter();
+
+    // Null once the program has destroyed the queue under the waiter.
+    EventQueue* queue() const { return queue_; }
+
+    // If this is set, a new event bumps it and wakes those asleep on it.
+    os::FutexWord* sleeps_on = nullptr;
 
    private:
     friend EventQueue;
-    EventQueue& queue_;
-    os::FutexWord& word_;
-    Sleeper* next_;
+    EventQueue* queue_;
+    Waiter* next_;
   };
 
   // Runs `produce` for a caller who is about to take an event, and takes one. An event that is
@@ -60,7 +71,7 @@ class EventQueue {
   bool signalled_ = false;
   bool handing_over_ = false;
   std::deque<Event> events_;
-  Sleeper* sleepers_ = nullptr;
+  Waiter* waiters_ = nullptr;
 };
 
 }  // namespace weft::engine

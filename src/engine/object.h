@@ -1,12 +1,12 @@
 // What all verbs objects have in common: who uses them, and which of their events are still out.
 #pragma once
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdint>
 #include <utility>
 
 #include "os/error.h"
-#include "os/futex.h"
 
 namespace weft::engine {
 
@@ -23,16 +23,15 @@ class Object {
   // Nor may its destruction finish before each event that the program took is acknowledged.
   void note_event_taken() { ++unacknowledged_; }
   void acknowledge_events(uint32_t count) {
-    const uint32_t out = unacknowledged_;  // Some programs acknowledge too many.
-    unacknowledged_ = count < out ? out - count : 0;
+    unacknowledged_ -= std::min(count, unacknowledged_);  // Some programs acknowledge too many.
   }
-  const os::FutexWord& unacknowledged_events() const { return unacknowledged_; }
+  uint32_t unacknowledged_events() const { return unacknowledged_; }
 
  private:
   template <class>
   friend class Use;
   uint32_t users_ = 0;
-  os::FutexWord unacknowledged_{0};
+  uint32_t unacknowledged_ = 0;
 };
 
 // A pointer that counts as a user of its object.

@@ -1,5 +1,6 @@
 #include "engine/port.h"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "engine/limits.h"
@@ -15,7 +16,9 @@ std::optional<uint8_t> Port::index_of(const os::IpAddress& address) const {
 }
 
 bool Port::is_local(const os::IpAddress& address) const {
-  return address.is_loopback() || index_of(address).has_value();
+  return address.is_loopback() || std::any_of(gids.begin(), gids.end(), [&](const auto& gid) {
+           return gid.address == address;
+         });
 }
 
 void check_port_number(uint32_t number) {

@@ -1,5 +1,7 @@
 #include "os/mutex.h"
 
+#include <sched.h>
+
 #include "os/thread.h"
 
 namespace weft::os {
@@ -20,6 +22,13 @@ void Mutex::wait_and_lock() {
     }
   }
   --waiters_;
+}
+
+void Mutex::give_way() const {
+  while (waiters_.load(std::memory_order_relaxed) != 0 &&
+         locked_.load(std::memory_order_relaxed) == 0) {
+    sched_yield();
+  }
 }
 
 void Mutex::wake_waiters() {

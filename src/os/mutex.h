@@ -26,6 +26,9 @@ class Mutex {
     if (wake_wanted_.load(std::memory_order_relaxed)) wake_waiters();
   }
 
+  // For a thread that has just unlocked and is about to lock again: lets any waiter go first.
+  void give_way() const;
+
  private:
   void wait_and_lock();
   void wake_waiters();

@@ -16,8 +16,8 @@ class CompletionChannel : public Object, public ibv_comp_channel {
   }
 
   EventQueue events;
-  // Whether the program sleeps in ibv_get_cq_event, as opposed to a poll loop of its own.
-  bool waited_on_directly = false;
+  // Tells a program that sleeps in ibv_get_cq_event from one with a poll loop of its own.
+  uint64_t arms_since_direct_wait = UINT32_MAX;
 };
 
 struct Completion {

@@ -1,0 +1,137 @@
+// The port, its GIDs and its P_Key.
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <optional>
+
+#include "abi/verbs/session.h"
+
+#undef ibv_query_port
+
+namespace weft::abi {
+namespace {
+
+constexpr uint8_t kWidth4x = 2;
+constexpr uint8_t kSpeed25Gbps = 32;
+constexpr uint64_t kPortSpeedIn100Mbps = 4 * 250;
+constexpr uint8_t kPhysicalLinkUp = 5;
+constexpr int kSysfsGidTypeRoceV2 = 1;
+
+int query_port_sized(ibv_context* context, uint8_t port_num, ibv_port_attr* out, size_t out_size) {
+  return control("ibv_query_port", context, [&](Context& opened) {
+    engine::check_port_number(port_num);
+    const engine::Port& port = opened.device().port();
+    const ibv_port_attr attributes{.state = IBV_PORT_ACTIVE,
+                                   .max_mtu = IBV_MTU_4096,
+                                   .active_mtu = port.active_mtu,
+                                   .gid_tbl_len = engine::kGidTableSize,
+                                   .port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS,
+                                   .max_msg_sz = engine::kMaxMessageBytes,
+                                   .qkey_viol_cntr = port.qkey_violations,
+                                   .pkey_tbl_len = 1,
+                                   .max_vl_num = 1,
+                                   .active_width = kWidth4x,
+                                   .active_speed = kSpeed25Gbps,
+                                   .phys_state = kPhysicalLinkUp,
+                                   .link_layer = IBV_LINK_LAYER_ETHERNET};
+    std::memset(&required(out, "port_attr"), 0, out_size);
+    std::memcpy(out, &attributes, std::min(out_size, sizeof attributes));
+  });
+}
+
+// Nothing if the entry is empty. Throws if there is no such entry.
+std::optional<ibv_gid_entry> gid_entry(Context& context, uint32_t port_num, uint32_t index) {
+  engine::check_port_number(port_num);
+  if (index >= engine::kGidTableSize) os::fail(EINVAL, "the GID table has no index {}", index);
+  const auto& gids = context.device().port().gids;
+  if (index >= gids.size()) return std::nullopt;
+  return ibv_gid_entry{std::bit_cast<ibv_gid>(gids[index].address), index, port_num,
+                       IBV_GID_TYPE_ROCE_V2, gids[index].interface_index};
+}
+
+void check_gid_request(uint32_t flags, size_t entry_size) {
+  if (flags != 0 || entry_size < sizeof(ibv_gid_entry))
+    os::fail(EINVAL, "unknown flags or entry size");
+}
+
+int minus_one_unless_zero(int error) { return error == 0 ? 0 : -1; }
+
+}  // namespace
+
+// Programs from before the struct grew call this one.
+WEFT_EXPORT int ibv_query_port(ibv_context* context, uint8_t port_num,
+                               _compat_ibv_port_attr* port_attr) {
+  return query_port_sized(context, port_num, reinterpret_cast<ibv_port_attr*>(port_attr),
+                          offsetof(ibv_port_attr, port_cap_flags2));
+}
+
+WEFT_EXPORT int ibv_query_port_speed(ibv_context* /*context*/, uint32_t port_num, uint64_t* speed) {
+  return errno_of(__func__, [&] {
+    engine::check_port_number(port_num);
+    required(speed, "port_speed") = kPortSpeedIn100Mbps;
+  });
+}
+
+WEFT_EXPORT int ibv_query_gid(ibv_context* context, uint8_t port_num, int index, ibv_gid* gid) {
+  return minus_one_unless_zero(control(__func__, context, [&](Context& opened) {
+    required(gid, "gid") = gid_entry(opened, port_num, index).value_or(ibv_gid_entry{}).gid;
+  }));
+}
+
+WEFT_EXPORT int ibv_query_gid_type(ibv_context* context, uint8_t port_num, unsigned index,
+                                   int* type) {
+  return minus_one_unless_zero(control(__func__, context, [&](Context& opened) {
+    required(type, "type") = gid_entry(opened, port_num, index) ? kSysfsGidTypeRoceV2 : 0;
+  }));
+}
+
+WEFT_EXPORT int _ibv_query_gid_ex(ibv_context* context, uint32_t port_num, uint32_t gid_index,
+                                  ibv_gid_entry* entry, uint32_t flags, size_t entry_size) {
+  return control("ibv_query_gid_ex", context, [&](Context& opened) {
+    check_gid_request(flags, entry_size);
+    const std::optional<ibv_gid_entry> found = gid_entry(opened, port_num, gid_index);
+    if (!found) os::fail(ENODATA, "GID index {} is empty", gid_index);
+    required(entry, "entry") = *found;
+  });
+}
+
+WEFT_EXPORT ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* entries,
+                                         size_t max_entries, uint32_t flags, size_t entry_size) {
+  uint32_t count = 0;
+  const int error = control("ibv_query_gid_table", context, [&](Context& opened) {
+    check_gid_request(flags, entry_size);
+    count =
+        std::min(static_cast<uint32_t>(opened.device().port().gids.size()), engine::kGidTableSize);
+    if (max_entries < count)
+      os::fail(EINVAL, "the table has {} entries, not {}", count, max_entries);
+    auto* const out = reinterpret_cast<std::byte*>(&required(entries, "entries"));
+    for (uint32_t index = 0; index < count; ++index) {
+      const ibv_gid_entry entry = *gid_entry(opened, engine::kPortNumber, index);
+      std::memcpy(out + index * entry_size, &entry, sizeof entry);
+    }
+  });
+  return error != 0 ? -ssize_t{error} : ssize_t{count};
+}
+
+WEFT_EXPORT int ibv_query_pkey(ibv_context* /*context*/, uint8_t port_num, int index,
+                               __be16* pkey) {
+  return minus_one_on_error(__func__, [&] {
+    engine::check_port_number(port_num);
+    if (index != 0) os::fail(EINVAL, "the P_Key table has no index {}", index);
+    required(pkey, "pkey") = engine::kDefaultPkey;
+  });
+}
+
+WEFT_EXPORT int ibv_get_pkey_index(ibv_context* /*context*/, uint8_t port_num, __be16 pkey) {
+  return minus_one_on_error(__func__, [&] {
+    engine::check_port_number(port_num);
+    if (pkey != engine::kDefaultPkey) os::fail(ENOENT, "the only P_Key is the default one");
+  });
+}
+
+void install_port_operations(Context& context) {
+  context.query_port = query_port_sized;
+  context.context.ops._compat_query_port = ibv_query_port;
+}
+
+}  // namespace weft::abi

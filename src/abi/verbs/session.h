@@ -1,0 +1,97 @@
+// How a verb gets at the engine.
+#pragma once
+
+#include <mutex>
+
+#include "abi/guard.h"
+#include "os/thread.h"
+#include "runtime/node.h"
+
+namespace weft::abi {
+
+using engine::Context;
+using runtime::Node;
+
+// The engine, locked for one call of the program's.
+class Session {
+ public:
+  explicit Session(Node& node) : node_(node), lock_(node.progress().lock()) {}
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session() { node_.settle(); }
+
+ private:
+  Node& node_;
+  std::lock_guard<os::Mutex> lock_;
+};
+
+template <class T>
+T& required(T* pointer, const char* what) {
+  if (pointer == nullptr) os::fail(EINVAL, "{} is null", what);
+  return *pointer;
+}
+
+inline ibv_context* context_of(ibv_context* context) { return context; }
+template <class Handle>
+ibv_context* context_of(Handle* handle) {
+  return handle != nullptr ? handle->context : nullptr;
+}
+
+// Runs `body(Context&)` as the control-path verb `call`, on the context of `handle`. Returns 0 or
+// an errno value.
+template <class Handle, class Body>
+int control(const char* call, Handle* handle, Body body) {
+  return errno_of(call, [&] {
+    ibv_context* const context = &required(context_of(handle), "the object");
+    Node& node = Node::of(context);
+    if (node.inherited()) os::fail(EIO, "the object was made before fork(); open the device again");
+    const os::NoCancellation no_cancellation;
+    const Session session(node);
+    body(Context::of(context));
+  });
+}
+
+// The same for a verb that returns the object that `body` makes, or null.
+template <class Handle, class Body>
+auto creation(const char* call, Handle* handle, Body body) {
+  decltype(body(std::declval<Context&>())) created = nullptr;
+  control(call, handle, [&](Context& context) { created = body(context); });
+  return created;
+}
+
+// Runs `body()`, which returns 0 or an errno value, as a verb that posts work.
+template <class Body>
+int data_path(ibv_context* context, Body body) {
+  Node& node = Node::of(context);
+  if (node.inherited()) return EIO;
+  try {
+    const Session session(node);
+    return body();
+  } catch (const std::exception&) {
+    return ENOMEM;
+  }
+}
+
+// Calls `post_one` for each request of a list until one is refused, and reports that one.
+template <class Request, class Post>
+int post_each(Request* list, Request** refused, Post post_one) {
+  for (; list != nullptr; list = list->next) {
+    if (const int error = post_one(*list)) {
+      if (refused != nullptr) *refused = list;
+      return error;
+    }
+  }
+  return 0;
+}
+
+// A destroy verb: it waits until the object's events are acknowledged.
+int destroy_object(const char* call, ibv_context* context, engine::Object* object);
+
+// Each part of the ABI fills in its own functions.
+void install_port_operations(Context& context);
+void install_memory_operations(Context& context);
+void install_completion_operations(Context& context);
+void install_queue_pair_operations(Context& context);
+void install_srq_operations(Context& context);
+
+}  // namespace weft::abi

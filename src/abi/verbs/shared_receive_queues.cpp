@@ -1,0 +1,80 @@
+// SRQs and XRC domains.
+#include "abi/verbs/session.h"
+#include "engine/queues/shared_receive_queue.h"
+
+namespace weft::abi {
+namespace {
+
+using engine::SharedReceiveQueue;
+
+SharedReceiveQueue& srq_of(ibv_srq* srq) { return *static_cast<SharedReceiveQueue*>(srq); }
+
+ibv_srq* create_extended_srq(ibv_context* context, ibv_srq_init_attr_ex* request) {
+  return creation("ibv_create_srq", context, [&](Context& owner) -> ibv_srq* {
+    auto& srq = owner.create<SharedReceiveQueue>(required(request, "srq_init_attr"));
+    request->attr.max_wr = srq.queue.depth();
+    request->attr.max_sge = srq.queue.max_sges();
+    return &srq;
+  });
+}
+
+int post_srq_receives(ibv_srq* srq, ibv_recv_wr* list, ibv_recv_wr** refused) {
+  return data_path(srq->context, [&] {
+    return post_each(list, refused,
+                     [&](const ibv_recv_wr& request) { return srq_of(srq).queue.post(request); });
+  });
+}
+
+int get_srq_number(ibv_srq* srq, uint32_t* number) {
+  if (srq_of(srq).xrc_domain() == nullptr) return EOPNOTSUPP;
+  *number = srq->handle;
+  return 0;
+}
+
+ibv_xrcd* open_xrc_domain(ibv_context* context, ibv_xrcd_init_attr* request) {
+  return creation("ibv_open_xrcd", context, [&](Context& owner) -> ibv_xrcd* {
+    return &owner.create<engine::XrcDomain>(required(request, "xrcd_init_attr"));
+  });
+}
+
+int close_xrc_domain(ibv_xrcd* xrcd) {
+  return destroy_object("ibv_close_xrcd", xrcd->context, static_cast<engine::XrcDomain*>(xrcd));
+}
+
+}  // namespace
+
+WEFT_EXPORT ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr) {
+  if (srq_init_attr == nullptr) return create_extended_srq(context_of(pd), nullptr);
+  ibv_srq_init_attr_ex request{.srq_context = srq_init_attr->srq_context,
+                               .attr = srq_init_attr->attr,
+                               .comp_mask = IBV_SRQ_INIT_ATTR_PD,
+                               .pd = pd};
+  ibv_srq* const srq = create_extended_srq(context_of(pd), &request);
+  srq_init_attr->attr = request.attr;
+  return srq;
+}
+
+WEFT_EXPORT int ibv_modify_srq(ibv_srq* srq, ibv_srq_attr* srq_attr, int srq_attr_mask) {
+  return control(__func__, srq, [&](Context& /*owner*/) {
+    srq_of(srq).modify(required(srq_attr, "srq_attr"), srq_attr_mask);
+  });
+}
+
+WEFT_EXPORT int ibv_query_srq(ibv_srq* srq, ibv_srq_attr* srq_attr) {
+  return control(__func__, srq,
+                 [&](Context& /*owner*/) { required(srq_attr, "srq_attr") = srq_of(srq).query(); });
+}
+
+WEFT_EXPORT int ibv_destroy_srq(ibv_srq* srq) {
+  return destroy_object(__func__, context_of(srq), static_cast<SharedReceiveQueue*>(srq));
+}
+
+void install_srq_operations(Context& context) {
+  context.create_srq_ex = create_extended_srq;
+  context.get_srq_num = get_srq_number;
+  context.open_xrcd = open_xrc_domain;
+  context.close_xrcd = close_xrc_domain;
+  context.context.ops.post_srq_recv = post_srq_receives;
+}
+
+}  // namespace weft::abi

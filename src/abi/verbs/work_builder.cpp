@@ -1,0 +1,183 @@
+#include "abi/verbs/work_builder.h"
+
+#include <pthread.h>
+
+#include "abi/verbs/session.h"
+
+namespace weft::abi {
+namespace {
+
+uint64_t opcodes_for(const ibv_qp_init_attr_ex& request) {
+  // The flags have the opcodes' numbering, but for one.
+  uint64_t opcodes = request.send_ops_flags & ~uint64_t{IBV_QP_EX_WITH_ATOMIC_WRITE};
+  bool known = opcodes < IBV_QP_EX_WITH_TSO;
+  if (opcodes != request.send_ops_flags) opcodes |= uint64_t{1} << IBV_WR_ATOMIC_WRITE;
+  for (unsigned opcode = 0; opcode <= IBV_WR_ATOMIC_WRITE; ++opcode) {
+    known &= (opcodes >> opcode & 1) == 0 ||
+             engine::supports_opcode(request.qp_type, ibv_wr_opcode(opcode));
+  }
+  if (!known) {
+    os::fail(EOPNOTSUPP, "a {} QP lacks some of send_ops_flags {:#x}",
+             engine::name_of(request.qp_type), request.send_ops_flags);
+  }
+  return opcodes;
+}
+
+}  // namespace
+
+BuilderQp::BuilderQp(engine::Context& owner, const ibv_qp_init_attr_ex& request)
+    : QueuePair(owner, request), enabled_opcodes_(opcodes_for(request)) {
+  wr_start = [](ibv_qp_ex* qp) { pthread_mutex_lock(&qp->qp_base.mutex); };
+  wr_abort = [](ibv_qp_ex* qp) { from(qp).end_batch(); };
+  wr_complete = [](ibv_qp_ex* qp) {
+    BuilderQp& self = from(qp);
+    const int error = self.error_ != 0
+                          ? self.error_
+                          : data_path(qp->qp_base.context, [&] { return self.post_batch(); });
+    self.end_batch();
+    return error;
+  };
+  install_operations();
+  install_setters();
+}
+
+void BuilderQp::install_operations() {
+  wr_send = [](ibv_qp_ex* qp) { from(qp).begin(IBV_WR_SEND); };
+  wr_send_imm = [](ibv_qp_ex* qp, __be32 data) {
+    from(qp).begin(IBV_WR_SEND_WITH_IMM).imm_data = data;
+  };
+  wr_send_inv = [](ibv_qp_ex* qp, uint32_t key) {
+    from(qp).begin(IBV_WR_SEND_WITH_INV).invalidate_rkey = key;
+  };
+  wr_send_tso = [](ibv_qp_ex* qp, void*, uint16_t, uint16_t) { from(qp).begin(IBV_WR_TSO); };
+  wr_local_inv = [](ibv_qp_ex* qp, uint32_t key) {
+    from(qp).begin(IBV_WR_LOCAL_INV).invalidate_rkey = key;
+  };
+  wr_bind_mw = [](ibv_qp_ex* qp, ibv_mw* window, uint32_t key, const ibv_mw_bind_info* info) {
+    from(qp).begin(IBV_WR_BIND_MW).bind_mw = {window, key, *info};
+  };
+  wr_rdma_read = [](ibv_qp_ex* qp, uint32_t key, uint64_t address) {
+    from(qp).begin_rdma(IBV_WR_RDMA_READ, key, address);
+  };
+  wr_rdma_write = [](ibv_qp_ex* qp, uint32_t key, uint64_t address) {
+    from(qp).begin_rdma(IBV_WR_RDMA_WRITE, key, address);
+  };
+  wr_rdma_write_imm = [](ibv_qp_ex* qp, uint32_t key, uint64_t address, __be32 data) {
+    from(qp).begin_rdma(IBV_WR_RDMA_WRITE_WITH_IMM, key, address).imm_data = data;
+  };
+  wr_atomic_write = [](ibv_qp_ex* qp, uint32_t key, uint64_t address, const void* word) {
+    from(qp).begin_rdma(IBV_WR_ATOMIC_WRITE, key, address);
+    const ibv_data_buf data{const_cast<void*>(word), sizeof(uint64_t)};
+    from(qp).set_inline({&data, 1});
+  };
+  wr_atomic_cmp_swp = [](ibv_qp_ex* qp, uint32_t key, uint64_t address, uint64_t compare,
+                         uint64_t swap) {
+    from(qp).begin(IBV_WR_ATOMIC_CMP_AND_SWP).wr.atomic = {address, compare, swap, key};
+  };
+  wr_atomic_fetch_add = [](ibv_qp_ex* qp, uint32_t key, uint64_t address, uint64_t add) {
+    from(qp).begin(IBV_WR_ATOMIC_FETCH_AND_ADD).wr.atomic = {address, add, 0, key};
+  };
+}
+
+void BuilderQp::install_setters() {
+  wr_set_ud_addr = [](ibv_qp_ex* qp, ibv_ah* ah, uint32_t qpn, uint32_t qkey) {
+    from(qp).latest().wr.ud = {ah, qpn, qkey};
+  };
+  wr_set_xrc_srqn = [](ibv_qp_ex* qp, uint32_t srqn) {
+    from(qp).latest().qp_type.xrc.remote_srqn = srqn;
+  };
+  wr_set_sge = [](ibv_qp_ex* qp, uint32_t key, uint64_t address, uint32_t length) {
+    const ibv_sge sge{address, length, key};
+    from(qp).set_sges({&sge, 1});
+  };
+  wr_set_sge_list = [](ibv_qp_ex* qp, size_t count, const ibv_sge* list) {
+    from(qp).set_sges({list, count});
+  };
+  wr_set_inline_data = [](ibv_qp_ex* qp, void* address, size_t length) {
+    const ibv_data_buf data{address, length};
+    from(qp).set_inline({&data, 1});
+  };
+  wr_set_inline_data_list = [](ibv_qp_ex* qp, size_t count, const ibv_data_buf* list) {
+    from(qp).set_inline({list, count});
+  };
+}
+
+// The builder's calls return nothing, so a failure waits for ibv_wr_complete.
+template <class Grow>
+void BuilderQp::grow(Grow body) {
+  if (error_ != 0) return;
+  try {
+    body();
+  } catch (const std::exception&) {
+    error_ = ENOMEM;
+  }
+}
+
+ibv_send_wr& BuilderQp::begin(ibv_wr_opcode opcode) {
+  if ((enabled_opcodes_ >> opcode & 1) == 0) error_ = EOPNOTSUPP;
+  grow([&] {
+    batch_.push_back({{.wr_id = wr_id, .opcode = opcode, .send_flags = wr_flags}, sges_.size()});
+  });
+  return latest();
+}
+
+ibv_send_wr& BuilderQp::begin_rdma(ibv_wr_opcode opcode, uint32_t rkey, uint64_t address) {
+  ibv_send_wr& request = begin(opcode);
+  request.wr.rdma = {address, rkey};
+  return request;
+}
+
+ibv_send_wr& BuilderQp::latest() {
+  if (error_ == 0 && batch_.empty()) error_ = EINVAL;
+  return error_ == 0 ? batch_.back().request : discarded_;
+}
+
+void BuilderQp::set_sges(std::span<const ibv_sge> list) {
+  ibv_send_wr& request = latest();
+  if (list.size() > requester().max_sges()) error_ = EINVAL;
+  grow([&] {
+    batch_.back().first_sge = sges_.size();
+    sges_.insert(sges_.end(), list.begin(), list.end());
+    request.num_sge = static_cast<int>(list.size());
+    request.send_flags &= ~unsigned{IBV_SEND_INLINE};
+  });
+}
+
+void BuilderQp::set_inline(std::span<const ibv_data_buf> list) {
+  ibv_send_wr& request = latest();
+  const size_t start = inline_data_.size();
+  for (const ibv_data_buf& piece : list) {
+    if (piece.length > engine::kMaxInlineBytes - (inline_data_.size() - start)) error_ = EINVAL;
+    const auto* const bytes = static_cast<const std::byte*>(piece.addr);
+    grow([&] { inline_data_.insert(inline_data_.end(), bytes, bytes + piece.length); });
+  }
+  const ibv_sge copy{start, static_cast<uint32_t>(inline_data_.size() - start), 0};
+  set_sges({&copy, 1});
+  request.send_flags |= IBV_SEND_INLINE;
+}
+
+int BuilderQp::post_batch() {
+  for (Pending& pending : batch_) {
+    ibv_send_wr& request = pending.request;
+    request.sg_list = sges_.data() + pending.first_sge;
+    if (request.num_sge != 0 && (request.send_flags & IBV_SEND_INLINE) != 0) {
+      request.sg_list->addr += reinterpret_cast<uintptr_t>(inline_data_.data());
+    }
+    if (const int error = requester().stage(request)) {
+      requester().discard_staged();
+      return error;
+    }
+  }
+  requester().commit();
+  return 0;
+}
+
+void BuilderQp::end_batch() {
+  batch_.clear();
+  sges_.clear();
+  inline_data_.clear();
+  error_ = 0;
+  pthread_mutex_unlock(&qp_base.mutex);
+}
+
+}  // namespace weft::abi

@@ -1,0 +1,64 @@
+// One process's part of the fabric: its engine, transports, broker connection and progress thread.
+#pragma once
+
+#include "broker/client/directory.h"
+#include "engine/context.h"
+#include "engine/device.h"
+#include "runtime/progress.h"
+#include "transport/shm/transport.h"
+
+namespace weft::runtime {
+
+class Node final : private engine::Host, private Work {
+ public:
+  // Starts the progress thread, so a Node must never be destroyed.
+  Node();
+
+  static Node& of(ibv_context* context) {
+    return static_cast<Node&>(engine::Context::of(context).device().host());
+  }
+
+  engine::Device& device() { return device_; }
+  Progress& progress() { return progress_; }
+  const engine::Tables& tables() const { return publication_.memory().tables; }
+
+  // Adds to the GID table any address that the host has gained. Entries keep their indexes.
+  void refresh_addresses();
+
+  // To be called, under the lock, after the program has posted or changed something.
+  void settle() {
+    shm_.settle();
+    progress_.honour_deadline(next_deadline());
+  }
+
+  // In a child of fork(), the parent's node has no thread, descriptors or shared memory. Nothing
+  // else of it, or of its objects, may be touched.
+  bool inherited() const { return inherited_; }
+  void mark_inherited() { inherited_ = true; }
+
+ private:
+  enum Tag : uint64_t { kBrokerTag = Progress::kWakeTag + 1, kShmTag };
+
+  uint32_t allocate_qpn_block() override;
+  void check_route(const os::IpAddress& destination) override;
+  std::unique_ptr<engine::Connection> connect(engine::QueuePair& qp) override;
+  bool send_datagram(const engine::Datagram& datagram) override;
+  void join_multicast(const os::IpAddress& group) override;
+  void leave_multicast(const os::IpAddress& group) override;
+  void await_key_users(uint32_t key) override { shm_.await_key_users(key); }
+  void await_qp_users(uint32_t qpn) override { shm_.await_qp_users(qpn); }
+
+  transport::Activity pump() noexcept override;
+  os::Time next_deadline() const override { return shm_.next_deadline(); }
+  void on_readable(uint64_t tag) noexcept override;
+
+  bool inherited_ = false;
+  os::Poller poller_;
+  shm::Publication publication_;
+  broker::Directory directory_;
+  engine::Device device_;
+  shm::Transport shm_;
+  Progress progress_;
+};
+
+}  // namespace weft::runtime

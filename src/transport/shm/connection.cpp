@@ -1,0 +1,204 @@
+#include "transport/shm/connection.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace weft::shm {
+
+Connection::Connection(engine::QueuePair& qp, Peer* peer, ConnectionShare& share)
+    : qp_(qp),
+      requester_(qp.requester()),
+      peer_(peer),
+      share_(share),
+      attempt_(++share.last_attempt) {
+  if (peer_ == nullptr) return;
+  peer_->connections.insert(this);
+  records_pushed_ = peer_->outbound->requests.produced();
+}
+
+Connection::~Connection() {
+  cancel_timer();
+  if (peer_ != nullptr) peer_->connections.erase(this);
+}
+
+void Connection::transmit() {
+  if (pause_ != Pause::kNone || stalled_) return;
+  const uint32_t records_before = records_pushed_;
+  while (engine::SendRequest* request = requester_.next()) {
+    if (peer_ == nullptr) {
+      if (qp_.reliable()) return await_timeout(silence_, 0);
+      requester_.complete_oldest();
+    } else if (try_direct(*request)) {
+      requester_.complete_oldest();
+    } else if (push_records(*request)) {
+      requester_.started();
+      if (!qp_.reliable()) requester_.complete_oldest();
+    } else if (stalled_) {
+      break;
+    }
+  }
+  if (records_pushed_ != records_before) peer_->notify();
+}
+
+bool Connection::try_direct(engine::SendRequest& request) {
+  Outbound& outbound = *peer_->outbound;
+  if (request.operation == engine::Operation::kSend || !share_.direct_access ||
+      !outbound.direct.suits(request)) {
+    return false;
+  }
+  const bool earlier_ones_placed = bytes_pushed_ == 0 && requester_.in_flight() == 0 &&
+                                   (qp_.reliable() || outbound.requests.consumed(records_pushed_));
+  if (earlier_ones_placed) {
+    const os::Time start = os::now();
+    if (!stream_.is_stream(start, requester_.occupied())) {
+      if (!outbound.direct.perform(qp_, request)) return false;
+      stream_.note_direct(start, os::now());
+      return true;
+    }
+  }
+  stream_.note_ring(requester_.occupied());
+  if (!qp_.reliable()) stream_.note_ring_idle(os::now());  // No acknowledgement will tell us.
+  return false;
+}
+
+// Returns false if the ring filled up or the request turned out to be faulty.
+bool Connection::push_records(engine::SendRequest& request) {
+  Producer<RequestHeader>& ring = peer_->outbound->requests;
+  const bool atomic = engine::is_atomic(request.operation);
+  const uint32_t data_bytes = request.operation < engine::Operation::kRead ? request.length : 0;
+  RequestHeader header{.dest_qpn = qp_.attributes().dest_qp_num,
+                       .psn = request.psn,
+                       .source_qpn = qp_.number(),
+                       .attempt = attempt_,
+                       .operation = request.operation,
+                       .qp_type = static_cast<uint8_t>(qp_.type()),
+                       .range = request.remote.range};
+  header.mtu = qp_.attributes().path_mtu & 7U;
+  header.set_trailer(request.trailer);
+
+  do {
+    const uint32_t bytes = std::min(data_bytes - bytes_pushed_, kMaxFragmentBytes);
+    if (!ring.has_room(bytes)) {
+      peer_->outbound->stalled_qpns.push_back(qp_.number());
+      stalled_ = true;
+      return false;
+    }
+    engine::Buffers payload;
+    if (atomic) {
+      payload.assign(reinterpret_cast<const std::byte*>(&request.remote.operands),
+                     sizeof request.remote.operands);
+    } else if (!requester_.buffers(request, bytes_pushed_, bytes, payload)) {
+      bytes_pushed_ = 0;
+      return false;
+    }
+    header.offset = bytes_pushed_;
+    if (qp_.type() == IBV_QPT_XRC_SEND) ring.next_slot().xrc_srqn = request.xrc_srqn;
+    ring.push(header, static_cast<uint32_t>(payload.size()),
+              [&](std::byte* to) { payload.copy_to(to); });
+    records_pushed_ = ring.produced();
+    bytes_pushed_ += bytes;
+  } while (bytes_pushed_ != data_bytes);
+  bytes_pushed_ = 0;
+  return true;
+}
+
+void Connection::on_response(const ResponseHeader& response, engine::Bytes payload) {
+  if (response.attempt != attempt_ || pause_ != Pause::kNone) return;
+  // Any answer acknowledges the requests before its own.
+  while (requester_.in_flight() != 0 && requester_.at(0).psn != response.psn)
+    requester_.complete_oldest();
+  if (requester_.incomplete() == 0 || requester_.at(0).psn != response.psn) return;
+
+  switch (response.answer) {
+    case Answer::kAck: requester_.complete_oldest(); break;
+    case Answer::kData: on_data(response, payload); break;
+    case Answer::kSilence: await_timeout(response.silence, response.detail); break;
+    case Answer::kNak:
+      if (response.verdict != engine::Verdict::kNotReady) {
+        requester_.fail_oldest(
+            engine::requester_status_for(response.verdict),
+            os::format("QP {:#x} of pid {} refused it, and says why on its own side",
+                       qp_.attributes().dest_qp_num, peer_->memory().pid));
+      } else if (requester_.spend_rnr_retry()) {
+        pause(Pause::kForReceive,
+              os::now() + engine::rnr_delay(static_cast<uint8_t>(response.detail)));
+      }
+      break;
+  }
+  if (requester_.incomplete() != requester_.in_flight()) {
+    transmit();
+  } else if (stream_.on_ring() && requester_.in_flight() == 0) {
+    stream_.note_ring_idle(os::now());
+  }
+}
+
+void Connection::on_data(const ResponseHeader& response, engine::Bytes payload) {
+  const engine::SendRequest& request = requester_.at(0);
+  const bool last = request.operation == engine::Operation::kAtomicWrite ||
+                    response.offset + payload.size() == request.length;
+  if (requester_.place_response(response.offset, payload) && last) requester_.complete_oldest();
+}
+
+void Connection::on_peer_death() {
+  peer_ = nullptr;
+  stalled_ = false;
+  bytes_pushed_ = 0;
+  silence_ = Silence::kProcessGone;
+  if (pause_ != Pause::kNone) return;
+  requester_.rewind();
+  transmit();
+}
+
+void Connection::await_timeout(Silence why, uint32_t detail) {
+  silence_ = why;
+  silence_detail_ = detail;
+  const uint8_t exponent = qp_.attributes().timeout;
+  pause(Pause::kForTimeout, exponent == 0 ? os::kNever : os::now() + engine::ack_timeout(exponent));
+}
+
+void Connection::pause(Pause reason, os::Time until) {
+  requester_.rewind();
+  bytes_pushed_ = 0;
+  ++attempt_;
+  pause_ = reason;
+  if (until == os::kNever) return;
+  share_.timers.emplace(until, this);
+  timer_ = until;
+}
+
+void Connection::cancel_timer() {
+  if (timer_ != os::kNever) share_.timers.erase({std::exchange(timer_, os::kNever), this});
+}
+
+void Connection::on_timer() {
+  cancel_timer();
+  const Pause reason = std::exchange(pause_, Pause::kNone);
+  if (requester_.incomplete() == 0) return;
+  if (reason == Pause::kForReceive || requester_.spend_retry(explain_silence())) transmit();
+}
+
+std::string Connection::explain_silence() const {
+  const uint32_t qpn = qp_.attributes().dest_qp_num;
+  switch (silence_) {
+    case Silence::kNoSuchQp:
+      return os::format(
+          "there is no QP {:#x} in this fabric: dest_qp_num is wrong, or it was destroyed", qpn);
+    case Silence::kNotReady:
+      return os::format("its peer, QP {:#x}, is in {}", qpn,
+                        engine::name_of(static_cast<ibv_qp_state>(silence_detail_)));
+    case Silence::kWrongType:
+      return os::format("its peer, QP {:#x}, is of type {}", qpn,
+                        engine::name_of(static_cast<ibv_qp_type>(silence_detail_)));
+    case Silence::kWrongPsn:
+      return os::format(
+          "it has PSN {:#x}, but QP {:#x} expects {:#x}; sq_psn must equal the peer's rq_psn",
+          requester_.at(0).psn.value(), qpn, silence_detail_);
+    case Silence::kOtherPeer:
+      return os::format("QP {:#x} is not connected back to this one: its dest_qp_num is {:#x}", qpn,
+                        silence_detail_);
+    case Silence::kProcessGone: break;
+  }
+  return os::format("the process that had QP {:#x} is gone", qpn);
+}
+
+}  // namespace weft::shm

@@ -1,0 +1,78 @@
+// A connected QP whose peer is on this host: it cuts requests into records, and acts on answers.
+#pragma once
+
+#include <set>
+#include <typeinfo>
+
+#include "engine/qp/queue_pair.h"
+#include "transport/shm/peer.h"
+#include "transport/shm/stream_detector.h"
+
+namespace weft::shm {
+
+class Connection;
+
+// What a transport's connections have in common.
+struct ConnectionShare {
+  bool direct_access = true;
+  std::set<std::pair<os::Time, Connection*>> timers;
+  // Numbers attempts across connections, so that a reset QP ignores answers to its former self.
+  uint8_t last_attempt = 0;
+};
+
+class Connection final : public engine::Connection {
+ public:
+  // `peer` is null if no process has the destination QP's number.
+  Connection(engine::QueuePair& qp, Peer* peer, ConnectionShare& share);
+  ~Connection() override;
+
+  // Null if the QP is not connected, or not through this transport.
+  static Connection* of(const engine::QueuePair& qp) {
+    engine::Connection* const any = qp.connection();
+    return any != nullptr && typeid(*any) == typeid(Connection) ? static_cast<Connection*>(any)
+                                                                : nullptr;
+  }
+
+  Peer* peer() const { return peer_; }
+
+  void transmit() override;
+  void on_response(const ResponseHeader& response, engine::Bytes payload);
+  void on_timer();
+  void on_peer_death();
+  void end_stall() { stalled_ = false; }
+
+  // The responder's place in a message of several records. The offset is 0 between messages.
+  struct Incoming {
+    uint32_t source_qpn = 0;
+    engine::Psn psn{0};
+    uint32_t offset = 0;
+    bool operator==(const Incoming&) const = default;
+  } incoming;
+
+ private:
+  enum class Pause : uint8_t { kNone, kForReceive, kForTimeout };
+
+  bool try_direct(engine::SendRequest& request);
+  bool push_records(engine::SendRequest& request);
+  void on_data(const ResponseHeader& response, engine::Bytes payload);
+  void await_timeout(Silence why, uint32_t detail);
+  void pause(Pause reason, os::Time until);
+  void cancel_timer();
+  std::string explain_silence() const;
+
+  engine::QueuePair& qp_;
+  engine::Requester& requester_;
+  Peer* peer_;
+  ConnectionShare& share_;
+  StreamDetector stream_;
+  os::Time timer_ = os::kNever;
+  uint32_t bytes_pushed_ = 0;    // Of the next request.
+  uint32_t records_pushed_ = 0;  // The ring's count, just after our latest record.
+  uint32_t silence_detail_ = 0;
+  Silence silence_ = Silence::kNoSuchQp;
+  Pause pause_ = Pause::kNone;
+  uint8_t attempt_;
+  bool stalled_ = false;
+};
+
+}  // namespace weft::shm

@@ -1,0 +1,91 @@
+#include "transport/shm/direct_access.h"
+
+#include <sched.h>
+
+#include "os/unix_socket.h"
+
+namespace weft::shm {
+namespace {
+
+// The copy happens inside ibv_post_send and holds up revocation, so it must be brief.
+constexpr uint32_t kMaxDirectBytes = 8 << 20;
+
+void await_hazard(const Link& link, unsigned shift, uint32_t value) {
+  constexpr unsigned kYieldsBeforeSleep = 100;
+  const std::atomic<uint64_t>& hazard = link.memory->hazard;
+  for (unsigned rounds = 0; static_cast<uint32_t>(hazard.load() >> shift) == value; ++rounds) {
+    if (os::peer_has_closed(link.lifeline.get())) return;
+    if (rounds < kYieldsBeforeSleep) {
+      sched_yield();
+    } else {
+      os::futex_wait_for(os::FutexWord{0}, 0, std::chrono::milliseconds(1));
+    }
+  }
+}
+
+}  // namespace
+
+void await_key_user(const Link& link, uint32_t key) { await_hazard(link, 32, key); }
+void await_qp_user(const Link& link, uint32_t qpn) { await_hazard(link, 0, qpn); }
+
+bool DirectAccess::suits(const engine::SendRequest& request) {
+  return (request.operation == engine::Operation::kWrite ||
+          request.operation == engine::Operation::kRead) &&
+         request.trailer.kind == engine::Trailer::Kind::kNothing && request.length != 0 &&
+         request.length <= kMaxDirectBytes &&
+         link_.direct_allowed.load(std::memory_order_acquire) && memory_.reachable();
+}
+
+bool DirectAccess::perform(engine::QueuePair& qp, engine::SendRequest& request) {
+  link_.hazard = uint64_t{request.remote.range.key} << 32 | qp.attributes().dest_qp_num;
+  const bool done = perform_under_hazard(qp, request);
+  link_.hazard.store(0, std::memory_order_release);
+  return done;
+}
+
+engine::QpRecord* DirectAccess::open_target(const engine::QueuePair& qp,
+                                            const engine::SendRequest& request) const {
+  const uint32_t slot = tables_.qps.slot_of(qp.attributes().dest_qp_num);
+  if (slot >= engine::kMaxQps) return nullptr;
+  engine::QpRecord& target = tables_.qps.slots[slot];
+  const engine::QpTerms& terms = target.terms;
+  const bool agreed = target.open && terms.type == qp.type() && terms.dest_qpn == qp.number() &&
+                      terms.path_mtu == qp.attributes().path_mtu &&
+                      (terms.remote_rights & engine::remote_right_for(request.operation)) != 0 &&
+                      (!qp.reliable() || target.expected_psn.load() == request.psn);
+  return agreed ? &target : nullptr;
+}
+
+bool DirectAccess::perform_under_hazard(engine::QueuePair& qp, engine::SendRequest& request) {
+  engine::QpRecord* const target = open_target(qp, request);
+  if (target == nullptr) return false;
+
+  const engine::RemoteRange& range = request.remote.range;
+  const engine::KeyRecord& record = tables_.keys.slot_for(range.key);
+  if (range.key == 0 || record.key != range.key) return false;
+  const engine::Grant grant = record.grant;
+  std::atomic_thread_fence(std::memory_order_acquire);
+  if (record.key != range.key) return false;  // The table grew, and the slot was reused.
+
+  const engine::Access access{range.key,
+                              engine::remote_right_for(request.operation),
+                              range.address,
+                              range.length,
+                              target->terms.domain,
+                              qp.attributes().dest_qp_num};
+  engine::Buffers local;
+  const auto direction = request.operation == engine::Operation::kWrite
+                             ? PeerMemory::Direction::kToPeer
+                             : PeerMemory::Direction::kFromPeer;
+  if (check_access(grant, access) != engine::KeyFault::kNone ||
+      !qp.requester().buffers(request, 0, request.length, local) ||
+      !memory_.copy(direction, local, host_address_of(grant, access),
+                    (grant.rights & IBV_ACCESS_ON_DEMAND) == 0)) {
+    return false;
+  }
+  target->expected_psn.store(request.end_psn(), std::memory_order_release);
+  target->counters.served.count(request.length);
+  return true;
+}
+
+}  // namespace weft::shm

@@ -1,0 +1,19 @@
+#include "transport/shm/doorbell.h"
+
+namespace weft::shm {
+
+void Doorbell::wake_owner() {
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  const uint32_t state = bell_.state.load(std::memory_order_acquire);
+  if (std::exchange(answered_state_, state) == state) return;
+  switch (Bell::attention_in(state)) {
+    case Attention::kThreadSleeps: wake_.signal(); break;
+    case Attention::kCallerSleeps:
+      ++bell_.word;
+      os::futex_wake_all(bell_.word);
+      break;
+    case Attention::kWatched: break;
+  }
+}
+
+}  // namespace weft::shm

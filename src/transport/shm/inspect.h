@@ -1,0 +1,42 @@
+// Reading another process's published QPs, for `weft ls`. It works while that process is stopped.
+#pragma once
+
+#include <vector>
+
+#include "broker/client/directory.h"
+#include "engine/tables.h"
+
+namespace weft::shm {
+
+struct TrafficCount {
+  uint64_t operations = 0;
+  uint64_t bytes = 0;
+};
+
+// The fields of engine::QpCounters, at one moment.
+struct Counts {
+  TrafficCount sends, writes, reads, atomics, received, served;
+  uint64_t retries = 0;
+  uint64_t rnr_retries = 0;
+  uint64_t errors = 0;
+};
+
+struct QpSummary {
+  uint32_t qpn = 0;
+  ibv_qp_type type{};
+  ibv_qp_state state{};
+  uint32_t dest_qpn = 0;
+  os::IpAddress peer_address;
+  Counts counts;
+};
+
+struct NodeSummary {
+  std::vector<QpSummary> qps;
+  Counts totals;  // Destroyed QPs included.
+};
+
+NodeSummary inspect(const engine::QpRecords& records);
+// Throws os::Error if the card's memory cannot be read.
+NodeSummary inspect(const broker::NodeCard& card);
+
+}  // namespace weft::shm

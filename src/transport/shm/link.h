@@ -1,0 +1,44 @@
+// A link carries one process's requests to another, and the responses back. A pair of processes
+// has one for each direction, made on first use, so that idle QPs cost nothing.
+#pragma once
+
+#include <atomic>
+#include <optional>
+
+#include "broker/client/directory.h"
+#include "os/fd.h"
+#include "os/shared_memory.h"
+#include "transport/shm/ring.h"
+
+namespace weft::shm {
+
+struct LinkMemory {
+  // Set by the target once it watches `hazard`, if it lets the initiator use its memory directly.
+  alignas(2 * kCacheLine) std::atomic<bool> direct_allowed;
+  // While the initiator does so: the key in the upper half, the target's QP number in the lower.
+  std::atomic<uint64_t> hazard;
+
+  Ring<RequestHeader> requests;
+  Ring<ResponseHeader> responses;
+};
+
+struct Link {
+  os::Shared<LinkMemory> memory;
+  // Carries nothing. It closes when the peer dies, whether or not the broker is alive.
+  os::Fd lifeline;
+};
+
+// What the initiator tells the target about itself.
+struct Initiator {
+  broker::NodeId id;
+  os::Fd node_memory;
+  os::Fd wake;
+};
+
+// Makes a link and posts it to the target's `inbox`. Returns nothing if the target is dead.
+std::optional<Link> offer_link(const os::Fd& inbox, broker::NodeId self, int node_memory, int wake);
+
+// Takes the next offer from our `inbox`, if there is one.
+std::optional<std::pair<Initiator, Link>> accept_link(const os::Fd& inbox);
+
+}  // namespace weft::shm

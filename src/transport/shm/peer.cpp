@@ -1,0 +1,121 @@
+#include "transport/shm/peer.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "transport/shm/connection.h"
+
+namespace weft::shm {
+namespace {
+
+// Few enough that a program which polls and reposts keeps ahead of its receive queue.
+constexpr uint32_t kRequestsPerRound = 32;
+
+constexpr std::chrono::seconds kLongestDatagramWait{1};
+
+uint32_t record_bytes(const engine::Datagram& datagram) {
+  return static_cast<uint32_t>(sizeof(DatagramPrefix) + datagram.payload.size());
+}
+
+}  // namespace
+
+transport::Activity Peer::progress() {
+  // The peer acknowledges a message before it replies, and programs see it in that order. So the
+  // requests are counted first, and the responses that came before them are taken first.
+  const uint32_t requests = inbound ? inbound->requests_waiting(kRequestsPerRound) : 0;
+  transport::Activity activity;
+  if (outbound) {
+    activity.worked = take_responses();
+    if (!outbound->stalled_qpns.empty()) {
+      const uint32_t before = outbound->requests.produced();
+      resume_stalled_qps();
+      const bool resumed = outbound->requests.produced() != before;
+      activity |= {resumed, resumed};
+    }
+  }
+  if (requests != 0 || (inbound && inbound->owes_answers())) {
+    const RequestServer::Outcome outcome = inbound->serve(requests);
+    if (outcome.ring_peer) notify();
+    activity |= {outcome.worked, outcome.one_sided};
+  }
+  return activity;
+}
+
+bool Peer::take_responses() {
+  const uint32_t count = outbound->responses.available(kRingSlots);
+  if (count == 0) return false;
+  const bool peer_waits = outbound->responses.consume(
+      count, [this](const Slot<ResponseHeader>& slot, engine::Bytes payload) {
+        engine::QueuePair* const qp = device_.qps().find(slot.header.dest_qpn);
+        Connection* const connection = qp != nullptr ? Connection::of(*qp) : nullptr;
+        if (connection != nullptr && connection->peer() == this) {
+          connection->on_response(slot.header, payload);
+        }
+      });
+  if (peer_waits) notify();
+  return true;
+}
+
+void Peer::resume_stalled_qps() {
+  std::deque<uint32_t>& stalled = outbound->stalled_qpns;
+  for (size_t turns = stalled.size(); turns != 0; --turns) {
+    if (!dropping_datagrams_ && !outbound->requests.has_room(kMaxFragmentBytes)) return;
+    engine::QueuePair* const qp = device_.qps().find(stalled.front());
+    stalled.pop_front();
+    if (qp == nullptr) continue;
+    if (Connection* connection = Connection::of(*qp)) connection->end_stall();
+    qp->transmit();
+  }
+}
+
+void Peer::serve_own_requests_now() {
+  constexpr unsigned kRounds = 8;
+  for (unsigned round = 0; round < kRounds; ++round) {
+    own_requests_waiting_ = false;
+    if (!progress().worked) return;
+  }
+  own_requests_waiting_ = false;
+  doorbell_.ring();
+}
+
+bool Peer::has_room_for(const engine::Datagram& datagram) {
+  if (dropping_datagrams_ || outbound->requests.has_room(record_bytes(datagram))) return true;
+  std::deque<uint32_t>& stalled = outbound->stalled_qpns;
+  if (std::find(stalled.begin(), stalled.end(), datagram.source_qpn) == stalled.end()) {
+    stalled.push_back(datagram.source_qpn);
+  }
+  if (datagram_deadline_ == os::kNever) datagram_deadline_ = os::now() + kLongestDatagramWait;
+  return false;
+}
+
+void Peer::expire_datagrams() {
+  datagram_deadline_ = os::kNever;
+  dropping_datagrams_ = true;
+  resume_stalled_qps();
+}
+
+void Peer::send(const engine::Datagram& datagram) {
+  const uint32_t bytes = record_bytes(datagram);
+  if (!outbound->requests.has_room(bytes)) return;
+  dropping_datagrams_ = false;
+  datagram_deadline_ = os::kNever;
+
+  RequestHeader header{.dest_qpn = datagram.target.qpn,
+                       .source_qpn = datagram.source_qpn,
+                       .qp_type = IBV_QPT_UD,
+                       .range = {.key = datagram.target.qkey}};
+  header.set_trailer(datagram.trailer);
+  // What RoCEv2 would put around the payload: UDP, BTH, DETH, any immediate data, padding, ICRC.
+  const bool immediate = datagram.trailer.kind == engine::Trailer::Kind::kImmediate;
+  const size_t udp_bytes =
+      8 + 12 + 8 + (immediate ? 4 : 0) + (datagram.payload.size() + 3) / 4 * 4 + 4;
+  const DatagramPrefix prefix{engine::make_route_header(datagram.target.path, udp_bytes),
+                              datagram.target.path.destination};
+  outbound->requests.push(header, bytes, [&](std::byte* to) {
+    std::memcpy(to, &prefix, sizeof prefix);
+    datagram.payload.copy_to(to + sizeof prefix);
+  });
+  notify();
+}
+
+}  // namespace weft::shm

@@ -1,0 +1,72 @@
+// What travels through the rings. A message is cut into records of at most kMaxFragmentBytes.
+#pragma once
+
+#include <cstdint>
+
+#include "engine/qp/message.h"
+#include "engine/qp/path.h"
+#include "engine/qp/psn.h"
+
+namespace weft::shm {
+
+inline constexpr uint32_t kMaxFragmentBytes = 32 * 1024;
+
+// A ring loses nothing, so where an adapter would stay silent the responder says why instead. The
+// requester then waits out its timeout just as if the packets were lost.
+enum class Silence : uint8_t {
+  kNoSuchQp,
+  kNotReady,
+  kWrongType,
+  kWrongPsn,
+  kOtherPeer,
+  kProcessGone
+};
+
+enum class Answer : uint8_t {
+  kAck,   // Of the named request and all before it.
+  kData,  // Part of the response to a read or an atomic.
+  kNak,
+  kSilence,
+};
+
+// Both kinds of header leave room in their cache line for a stamp and a short payload.
+struct RequestHeader {
+  uint32_t dest_qpn;
+  engine::Psn psn;  // Of the message's first packet.
+  uint32_t offset;  // Of this record's payload in the message.
+  uint32_t source_qpn;
+  uint32_t trailer_value;
+  uint8_t attempt;  // Echoed, so that the requester can tell answers to what it has given up.
+  engine::Operation operation;
+  engine::Trailer::Kind trailer_kind : 2;
+  bool solicited : 1;
+  uint8_t mtu : 3;            // An ibv_mtu.
+  uint8_t qp_type;            // An ibv_qp_type.
+  engine::RemoteRange range;  // A send uses its length; UD also puts its Q_Key in it.
+
+  engine::Trailer trailer() const { return {trailer_value, trailer_kind, solicited}; }
+  void set_trailer(const engine::Trailer& trailer) {
+    trailer_value = trailer.value;
+    trailer_kind = trailer.kind;
+    solicited = trailer.solicited;
+  }
+};
+
+// A UD record's payload starts with this.
+struct DatagramPrefix {
+  engine::RouteHeader route;
+  os::IpAddress destination;
+};
+
+struct ResponseHeader {
+  uint32_t dest_qpn;
+  engine::Psn psn;  // Of the request that this answers.
+  uint32_t offset;
+  uint32_t detail;  // For kNotReady, the RNR timer; for kSilence, a number that explains it.
+  uint8_t attempt;
+  Answer answer;
+  engine::Verdict verdict;
+  Silence silence;
+};
+
+}  // namespace weft::shm

@@ -1,0 +1,214 @@
+#include "transport/shm/request_server.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "engine/qp/datagram.h"
+#include "transport/shm/connection.h"
+
+namespace weft::shm {
+namespace {
+
+using engine::Operation;
+using engine::Verdict;
+
+ResponseHeader answer_to(const RequestHeader& request, Answer answer) {
+  return {.dest_qpn = request.source_qpn,
+          .psn = request.psn,
+          .attempt = request.attempt,
+          .answer = answer};
+}
+
+bool is_reliable(uint8_t qp_type) { return qp_type == IBV_QPT_RC || qp_type == IBV_QPT_XRC_SEND; }
+
+}  // namespace
+
+RequestServer::Outcome RequestServer::serve(uint32_t requests) {
+  const uint32_t answers_before = responses_.produced();
+  one_sided_ = false;
+  Outcome outcome;
+  if (requests != 0) {
+    outcome.ring_peer = requests_.consume(
+        requests,
+        [this](const Slot<RequestHeader>& slot, engine::Bytes payload) { handle(slot, payload); });
+    send_pending_ack();
+  }
+  while (!owed_.empty() && send(owed_.front())) owed_.pop_front();
+
+  const bool answered = responses_.produced() != answers_before;
+  outcome.worked = requests != 0 || answered;
+  outcome.one_sided = one_sided_;
+  outcome.ring_peer |= answered;
+  return outcome;
+}
+
+void RequestServer::handle(const Slot<RequestHeader>& slot, engine::Bytes payload) {
+  const RequestHeader request = slot.header;
+  if (request.qp_type == IBV_QPT_UD) return handle_datagram(request, payload);
+  engine::QueuePair* const qp = device_.qps().find(request.dest_qpn);
+  if (!admit(request, qp)) return;
+
+  Owed owed{answer_to(request, Answer::kAck), request.operation, request.dest_qpn,
+            request.qp_type == IBV_QPT_XRC_SEND ? slot.xrc_srqn : 0, request.range};
+  const auto end = static_cast<uint32_t>(request.offset + payload.size());
+  const bool last = engine::needs_response(request.operation) || end >= request.range.length;
+  one_sided_ |= request.operation != Operation::kSend || !last;
+
+  Verdict verdict = request.offset == 0 ? begin(request, *qp, owed.srqn) : Verdict::kAccepted;
+  if (verdict == Verdict::kAccepted) {
+    verdict = last ? execute(request, *qp, payload, owed) : qp->responder().place(payload);
+  }
+  const bool accepted = verdict == Verdict::kAccepted;
+  Connection::of(*qp)->incoming = {request.source_qpn, request.psn, accepted && !last ? end : 0};
+  if (accepted && !last) return;
+  if (accepted) {
+    const uint32_t packets = engine::packets_for(request.range.length, qp->attributes().path_mtu);
+    qp->record().expected_psn.store(request.psn + packets, std::memory_order_release);
+  }
+
+  if (!qp->reliable()) return;
+  // An adapter answers the QP that it is connected to, whoever asked.
+  if (qp->attributes().dest_qp_num != request.source_qpn) {
+    return stay_silent(request, Silence::kOtherPeer, qp->attributes().dest_qp_num);
+  }
+  if (!accepted) {
+    owed.header.answer = Answer::kNak;
+    owed.header.verdict = verdict;
+    owed.header.detail = qp->attributes().min_rnr_timer;
+  }
+  answer(owed);
+}
+
+void RequestServer::handle_datagram(const RequestHeader& request, engine::Bytes payload) {
+  constexpr size_t kPrefixBytes = sizeof(DatagramPrefix);
+  if (payload.size() < kPrefixBytes) return;
+  DatagramPrefix prefix;
+  std::memcpy(&prefix, payload.data(), kPrefixBytes);
+  engine::deliver_datagram(device_, prefix.destination, request.dest_qpn,
+                           {prefix.route, request.source_qpn, request.range.key, request.trailer(),
+                            payload.subspan(kPrefixBytes)});
+}
+
+bool RequestServer::admit(const RequestHeader& request, engine::QueuePair* qp) {
+  const auto refuse = [&](Silence why, uint32_t detail) {
+    stay_silent(request, why, detail);
+    return false;
+  };
+  if (qp == nullptr) return refuse(Silence::kNoSuchQp, 0);
+  const auto wanted_type =
+      request.qp_type == IBV_QPT_XRC_SEND ? IBV_QPT_XRC_RECV : ibv_qp_type(request.qp_type);
+  if (qp->type() != wanted_type) return refuse(Silence::kWrongType, qp->type());
+  if (!qp->responder().ready()) return refuse(Silence::kNotReady, qp->state());
+  const Connection* const connection = Connection::of(*qp);
+  if (connection == nullptr) return refuse(Silence::kOtherPeer, qp->attributes().dest_qp_num);
+
+  // If this continues a message that was turned down, its sender has already been told.
+  if (request.offset != 0) {
+    return connection->incoming ==
+           Connection::Incoming{request.source_qpn, request.psn, request.offset};
+  }
+  const engine::Psn expected = qp->record().expected_psn.load(std::memory_order_acquire);
+  if (!qp->reliable() || request.psn == expected) return true;
+  if (qp->attributes().dest_qp_num != request.source_qpn) {
+    return refuse(Silence::kOtherPeer, qp->attributes().dest_qp_num);
+  }
+  return refuse(Silence::kWrongPsn, expected.value());
+}
+
+Verdict RequestServer::begin(const RequestHeader& request, engine::QueuePair& qp, uint32_t srqn) {
+  const Verdict verdict = qp.responder().begin(request.operation, request.range, srqn);
+  const auto theirs = static_cast<ibv_mtu>(request.mtu);
+  const ibv_mtu ours = qp.attributes().path_mtu;
+  if (verdict != Verdict::kAccepted || theirs == ours ||
+      request.range.length <= engine::mtu_bytes(std::min(theirs, ours))) {
+    return verdict;
+  }
+  return qp.responder().reject_invalid(os::format("the peer's path_mtu is {} bytes and ours is {}",
+                                                  engine::mtu_bytes(theirs),
+                                                  engine::mtu_bytes(ours)));
+}
+
+Verdict RequestServer::execute(const RequestHeader& request, engine::QueuePair& qp,
+                               engine::Bytes payload, Owed& answer) {
+  if (engine::needs_response(request.operation)) answer.header.answer = Answer::kData;
+  if (request.operation == Operation::kRead) return Verdict::kAccepted;
+  if (!engine::is_atomic(request.operation))
+    return qp.responder().finish(payload, request.trailer());
+
+  engine::AtomicOperands operands{};
+  std::memcpy(&operands, payload.data(), sizeof operands);
+  return qp.responder().atomic(operands, answer.atomic_result);
+}
+
+void RequestServer::stay_silent(const RequestHeader& request, Silence why, uint32_t detail) {
+  if (!is_reliable(request.qp_type)) return;
+  Owed owed{answer_to(request, Answer::kSilence)};
+  owed.header.silence = why;
+  owed.header.detail = detail;
+  answer(owed);
+}
+
+// ---- Sending answers, in order.
+
+void RequestServer::answer(const Owed& owed) {
+  const ResponseHeader& header = owed.header;
+  const bool is_ack = header.answer == Answer::kAck;
+  if (pending_ack_ && !(is_ack && pending_ack_->dest_qpn == header.dest_qpn &&
+                        pending_ack_->attempt == header.attempt)) {
+    send_pending_ack();
+  }
+  if (is_ack) {
+    pending_ack_ = header;
+  } else {
+    send_or_owe(owed);
+  }
+}
+
+void RequestServer::send_pending_ack() {
+  if (pending_ack_) send_or_owe({*pending_ack_});
+  pending_ack_.reset();
+}
+
+void RequestServer::send_or_owe(Owed owed) {
+  if (!owed_.empty() || !send(owed)) owed_.push_back(owed);
+}
+
+bool RequestServer::send(Owed& owed) {
+  const bool data = owed.header.answer == Answer::kData;
+  if (data && owed.operation == Operation::kRead) return send_read_data(owed);
+
+  const uint32_t bytes = data && engine::is_atomic(owed.operation) ? sizeof owed.atomic_result : 0;
+  if (!responses_.has_room(bytes)) return false;
+  responses_.push(owed.header, bytes, [&](std::byte* to) {
+    std::memcpy(to, &owed.atomic_result, sizeof owed.atomic_result);
+  });
+  return true;
+}
+
+bool RequestServer::send_read_data(Owed& owed) {
+  ResponseHeader& header = owed.header;
+  do {
+    const uint32_t bytes = std::min(owed.range.length - header.offset, kMaxFragmentBytes);
+    if (!responses_.has_room(bytes)) return false;
+    one_sided_ = true;
+
+    engine::QueuePair* const qp = device_.qps().find(owed.responder_qpn);
+    if (qp == nullptr || qp->state() < IBV_QPS_RTR) {
+      header.answer = Answer::kSilence;
+      header.silence = Silence::kNoSuchQp;
+      return send(owed);
+    }
+    engine::Bytes data;
+    header.verdict = qp->responder().read(
+        {owed.range.address + header.offset, owed.range.key, bytes}, owed.srqn, data);
+    if (header.verdict != Verdict::kAccepted) {
+      header.answer = Answer::kNak;
+      return send(owed);
+    }
+    responses_.push(header, bytes, [&](std::byte* to) { std::memcpy(to, data.data(), bytes); });
+    header.offset += bytes;
+  } while (header.offset != owed.range.length);
+  return true;
+}
+
+}  // namespace weft::shm

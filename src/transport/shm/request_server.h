@@ -1,0 +1,69 @@
+// The target's end of a link: it hands requests to responders, and sends their answers back.
+#pragma once
+
+#include <deque>
+#include <optional>
+
+#include "engine/qp/queue_pair.h"
+#include "transport/shm/link.h"
+
+namespace weft::shm {
+
+class Connection;
+
+// It always takes a request, so the head of the ring never blocks: answers wait here instead.
+class RequestServer {
+ public:
+  RequestServer(engine::Device& device, Link link)
+      : device_(device),
+        link_(std::move(link)),
+        requests_(link_.memory->requests),
+        responses_(link_.memory->responses) {}
+
+  const Link& link() const { return link_; }
+  uint32_t requests_waiting(uint32_t most) const { return requests_.available(most); }
+  bool owes_answers() const { return !owed_.empty(); }
+
+  struct Outcome {
+    bool worked = false;
+    bool one_sided =
+        false;  // Some of the work was of a kind that wakes no thread of the program's.
+    bool ring_peer = false;
+  };
+  Outcome serve(uint32_t requests);
+
+ private:
+  // An answer that may have to wait for room. That to a read is fetched from memory as it goes.
+  struct Owed {
+    ResponseHeader header;
+    engine::Operation operation = engine::Operation::kSend;
+    uint32_t responder_qpn = 0;
+    uint32_t srqn = 0;
+    engine::RemoteRange range{};
+    uint64_t atomic_result = 0;
+  };
+
+  void handle(const Slot<RequestHeader>& slot, engine::Bytes payload);
+  void handle_datagram(const RequestHeader& request, engine::Bytes payload);
+  bool admit(const RequestHeader& request, engine::QueuePair* qp);
+  engine::Verdict begin(const RequestHeader& request, engine::QueuePair& qp, uint32_t srqn);
+  engine::Verdict execute(const RequestHeader& request, engine::QueuePair& qp,
+                          engine::Bytes payload, Owed& answer);
+  void stay_silent(const RequestHeader& request, Silence why, uint32_t detail);
+
+  void answer(const Owed& owed);
+  void send_pending_ack();
+  void send_or_owe(Owed owed);
+  bool send(Owed& owed);
+  bool send_read_data(Owed& owed);
+
+  engine::Device& device_;
+  Link link_;
+  Consumer<RequestHeader> requests_;
+  Producer<ResponseHeader> responses_;
+  std::optional<ResponseHeader> pending_ack_;  // One stands for a run of requests from one QP.
+  std::deque<Owed> owed_;
+  bool one_sided_ = false;
+};
+
+}  // namespace weft::shm

@@ -1,0 +1,162 @@
+// A queue of records in shared memory, from one producer to one consumer.
+//
+// Headers go in fixed slots, each published by a stamp, so a short message costs the consumer one
+// cache line. Longer payloads go in a circular data area, at places that both ends work out.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "transport/shm/record.h"
+
+namespace weft::shm {
+
+inline constexpr size_t kCacheLine = 64;
+inline constexpr uint32_t kRingSlots = 256;
+inline constexpr uint32_t kRingDataBytes = 256 * 1024;
+inline constexpr uint32_t kSlotPayloadBytes = 76;
+
+template <class Header>
+struct alignas(2 * kCacheLine) Slot {
+  std::atomic<uint32_t> stamp;  // One more than the record's index.
+  uint32_t payload_bytes;
+  Header header;
+  std::array<std::byte, kSlotPayloadBytes> payload;
+  uint32_t xrc_srqn;  // Out in the second line, which only XRC then has to fetch.
+};
+static_assert(sizeof(Slot<RequestHeader>) == 2 * kCacheLine);
+
+template <class Header>
+struct Ring {
+  // The producer reads these only when it seems to be out of room.
+  alignas(2 * kCacheLine) std::atomic<uint32_t> slots_consumed;
+  std::atomic<uint32_t> bytes_consumed;
+  std::atomic<bool> producer_waits;
+
+  std::array<Slot<Header>, kRingSlots> slots;
+  std::array<std::byte, kRingDataBytes> data;
+};
+
+// A payload's place in the data area, as counts of bytes that wrap. It never straddles the end.
+struct DataExtent {
+  DataExtent(uint32_t previous_end, uint32_t bytes) : start(previous_end) {
+    const uint32_t room = kRingDataBytes - start % kRingDataBytes;
+    if (bytes > room) start += room;
+    end = start + (bytes + uint32_t{kCacheLine} - 1) / uint32_t{kCacheLine} * uint32_t{kCacheLine};
+  }
+  uint32_t start;
+  uint32_t end;
+};
+
+template <class Header>
+class Producer {
+ public:
+  explicit Producer(Ring<Header>& ring) : ring_(ring) {}
+
+  // If there is no room, the consumer is asked to ring our bell when it has made some.
+  bool has_room(uint32_t payload_bytes) {
+    if (fits(payload_bytes) || (refresh(), fits(payload_bytes))) return true;
+    if (!ring_.producer_waits.load(std::memory_order_relaxed)) ring_.producer_waits = true;
+    refresh();
+    return fits(payload_bytes);
+  }
+
+  // Adds a record, for which there must be room. `fill` is given the place for the payload.
+  template <class Fill>
+  void push(const Header& header, uint32_t payload_bytes, Fill fill) {
+    Slot<Header>& slot = next_slot();
+    if (payload_bytes > kSlotPayloadBytes) {
+      const DataExtent extent(bytes_produced_, payload_bytes);
+      fill(&ring_.data[extent.start % kRingDataBytes]);
+      bytes_produced_ = extent.end;
+    } else if (payload_bytes != 0) {
+      fill(slot.payload.data());
+    }
+    slot.payload_bytes = payload_bytes;
+    slot.header = header;
+    slot.stamp.store(++produced_, std::memory_order_release);
+  }
+
+  Slot<Header>& next_slot() { return ring_.slots[produced_ % kRingSlots]; }
+
+  uint32_t produced() const { return produced_; }
+  // Whether the consumer has finished with the first `count` records.
+  bool consumed(uint32_t count) {
+    refresh();
+    return produced_ - count >= produced_ - slots_consumed_;
+  }
+
+ private:
+  bool fits(uint32_t payload_bytes) const {
+    return produced_ - slots_consumed_ < kRingSlots &&
+           (payload_bytes <= kSlotPayloadBytes ||
+            DataExtent(bytes_produced_, payload_bytes).end - bytes_consumed_ <= kRingDataBytes);
+  }
+
+  void refresh() {
+    slots_consumed_ = ring_.slots_consumed.load();
+    bytes_consumed_ = ring_.bytes_consumed.load();
+  }
+
+  Ring<Header>& ring_;
+  uint32_t produced_ = 0;
+  uint32_t bytes_produced_ = 0;
+  uint32_t slots_consumed_ = 0;
+  uint32_t bytes_consumed_ = 0;
+};
+
+template <class Header>
+class Consumer {
+ public:
+  explicit Consumer(Ring<Header>& ring) : ring_(ring) {}
+
+  // How many records are waiting, up to `most`.
+  uint32_t available(uint32_t most) const {
+    uint32_t count = 0;
+    while (count < most &&
+           slot_at(count).stamp.load(std::memory_order_acquire) == consumed_ + count + 1) {
+      ++count;
+    }
+    return count;
+  }
+
+  // Calls `handle(slot, payload)` for `count` waiting records, or fewer if they are long. Returns
+  // whether the producer's bell should be rung.
+  template <class Handle>
+  bool consume(uint32_t count, Handle handle) {
+    const uint32_t bytes_before = bytes_consumed_;
+    for (; count != 0 && bytes_consumed_ - bytes_before < kBytesPerBatch; --count) {
+      const Slot<Header>& slot = slot_at(0);
+      const uint32_t bytes = std::min(slot.payload_bytes, kMaxFragmentBytes);
+      const std::byte* payload = slot.payload.data();
+      if (bytes > kSlotPayloadBytes) {
+        const DataExtent extent(bytes_consumed_, bytes);
+        payload = &ring_.data[extent.start % kRingDataBytes];
+        bytes_consumed_ = extent.end;
+      }
+      ++consumed_;
+      handle(slot, std::span(payload, bytes));
+    }
+    ring_.bytes_consumed.store(bytes_consumed_, std::memory_order_release);
+    ring_.slots_consumed.store(consumed_);
+    return ring_.producer_waits.load() && ring_.producer_waits.exchange(false);
+  }
+
+ private:
+  // Small enough that the producer refills one part of the ring while we empty another.
+  static constexpr uint32_t kBytesPerBatch = kRingDataBytes / 4;
+
+  const Slot<Header>& slot_at(uint32_t ahead) const {
+    return ring_.slots[(consumed_ + ahead) % kRingSlots];
+  }
+
+  Ring<Header>& ring_;
+  uint32_t consumed_ = 0;
+  uint32_t bytes_consumed_ = 0;
+};
+
+}  // namespace weft::shm

@@ -1,0 +1,87 @@
+// The transport between the processes of one fabric, over shared memory.
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "broker/client/directory.h"
+#include "os/event_fd.h"
+#include "os/poller.h"
+#include "transport/activity.h"
+#include "transport/shm/connection.h"
+
+namespace weft::shm {
+
+// What this process publishes. It comes before the device, which keeps its tables here.
+class Publication {
+ public:
+  explicit Publication(bool direct_access);
+
+  broker::NodeId id() const { return id_; }
+  NodeMemory& memory() const { return *memory_; }
+  const os::EventFd& wake() const { return wake_; }
+  // For broker::Directory, in the order of CardFd.
+  std::vector<int> card_fds() const;
+
+ private:
+  friend class Transport;
+
+  broker::NodeId id_;
+  bool direct_access_;
+  os::Fd memory_fd_;
+  os::Shared<NodeMemory> memory_;
+  os::EventFd wake_;
+  std::pair<os::Fd, os::Fd> inbox_;  // The end that we read, and the end for peers.
+  os::Fd address_space_;
+};
+
+class Transport {
+ public:
+  // Its descriptors are watched by `poller` under `tag`: call on_readable() when that fires.
+  Transport(const Publication& self, engine::Device& device, broker::Directory& directory,
+            os::Poller& poller, uint64_t tag);
+
+  // ---- The transport's part of engine::Host.
+
+  std::unique_ptr<engine::Connection> connect(engine::QueuePair& qp);
+  bool send_datagram(const engine::Datagram& datagram);
+  void await_key_users(uint32_t key);
+  void await_qp_users(uint32_t qpn);
+
+  // ---- For whoever drives it.
+
+  // Does a bounded amount of what is waiting in the rings, and what is due.
+  transport::Activity progress();
+  // To be called after the program has posted or changed something.
+  void settle() {
+    if (self_peer_ != nullptr) self_peer_->serve_own_requests();
+  }
+  os::Time next_deadline() const;
+  void on_readable();
+
+ private:
+  Peer* find_peer(broker::NodeId id) const;
+  Peer& add_peer(const os::Fd& node_memory, os::Fd wake, broker::NodeId id);
+  // These return null if the process is gone, and else a peer with an outbound link.
+  Peer* reach_owner_of(uint32_t qpn);
+  Peer* reach(std::optional<broker::NodeCard> card);
+  const std::vector<Peer*>& receivers_of(const engine::DatagramTarget& target);
+
+  void accept_links();
+  void bury(Peer& peer);
+  bool run_timers();
+
+  const Publication& self_;
+  engine::Device& device_;
+  broker::Directory& directory_;
+  os::Poller watched_;  // The inbox under a null tag, and lifelines under their Peer.
+  ConnectionShare share_;
+  std::vector<std::unique_ptr<Peer>> peers_;
+  Peer* self_peer_ = nullptr;
+  std::unordered_map<uint32_t, Peer*> owners_of_blocks_;
+  std::vector<Peer*> receivers_;             // Kept, so that a UD send allocates nothing.
+  os::Time datagram_deadline_ = os::kNever;  // No later than any peer's.
+};
+
+}  // namespace weft::shm
