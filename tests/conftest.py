@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import Network, Sandbox
+from harness import Network, Sandbox, Traffic
 
 
 def pytest_addoption(parser):
@@ -23,6 +23,11 @@ def sandbox(shared_sandbox):
     """Ends the test's programs after it."""
     yield shared_sandbox
     shared_sandbox.stop_programs()
+
+
+@pytest.fixture
+def traffic(sandbox):
+    return Traffic(sandbox)
 
 
 @pytest.fixture(scope="module")

@@ -83,8 +83,9 @@ Rank::Rank(Meeting& meeting, size_t index)
       sends_(meeting.ranks),
       device_(open_first_device()),
       pd_(made(ibv_alloc_pd(device_.get()), "allocate a protection domain")),
-      region_(made(ibv_reg_mr(pd_.get(), buffer_.data(), buffer_.size(), IBV_ACCESS_LOCAL_WRITE),
-                   "register memory")),
+      region_(
+          made(ibv_reg_mr(pd_.get(), buffer_.data(), buffer_.size(), int{IBV_ACCESS_LOCAL_WRITE}),
+               "register memory")),
       channel_(made(ibv_create_comp_channel(device_.get()), "create a channel")),
       cq_(made(ibv_create_cq(device_.get(), static_cast<int>(2 * kQueueDepth * meeting.ranks),
                              nullptr, channel_.get(), 0),

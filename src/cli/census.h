@@ -5,12 +5,14 @@
 #include <vector>
 
 #include "broker/protocol/messages.h"
+#include "transport/shm/inspect.h"
 
 namespace weft::cli {
 
 struct ProcessReport {
   int32_t pid = 0;  // Zero if it is in a pid namespace that the broker cannot see.
   std::string program;
+  shm::NodeSummary node;
   std::vector<broker::EndpointSummary> listeners;
   std::vector<broker::EndpointSummary> connections;
 };
@@ -22,6 +24,9 @@ struct Census {
 
 // Neither starts a broker nor keeps one alive.
 Census take_census();
+
+const char* name_of(ibv_qp_type type);
+const char* name_of(ibv_qp_state state);
 
 std::string to_json(const Census& census);
 

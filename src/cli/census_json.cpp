@@ -15,6 +15,32 @@ Json array_of(const std::vector<Item>& items, Json (*describe)(const Item&)) {
   return array;
 }
 
+Json traffic_json(const shm::TrafficCount& traffic) {
+  return {{"operations", traffic.operations}, {"bytes", traffic.bytes}};
+}
+
+Json counts_json(const shm::Counts& counts) {
+  return {{"sends", traffic_json(counts.sends)},
+          {"writes", traffic_json(counts.writes)},
+          {"reads", traffic_json(counts.reads)},
+          {"atomics", traffic_json(counts.atomics)},
+          {"received", traffic_json(counts.received)},
+          {"served", traffic_json(counts.served)},
+          {"retries", counts.retries},
+          {"rnr_retries", counts.rnr_retries},
+          {"errors", counts.errors}};
+}
+
+Json qp_json(const shm::QpSummary& qp) {
+  const bool connected = qp.dest_qpn != 0;
+  return {{"qpn", qp.qpn},
+          {"type", name_of(qp.type)},
+          {"state", name_of(qp.state)},
+          {"remote_qpn", connected ? Json(qp.dest_qpn) : Json()},
+          {"remote_address", connected ? Json(qp.peer_address.to_string()) : Json()},
+          {"counters", counts_json(qp.counts)}};
+}
+
 Json listener_json(const broker::EndpointSummary& listener) {
   return {{"port_space", listener.port_space},
           {"address", listener.local_address.to_string()},
@@ -37,6 +63,8 @@ Json connection_json(const broker::EndpointSummary& connection) {
 Json process_json(const ProcessReport& process) {
   return {{"pid", process.pid},
           {"program", process.program},
+          {"totals", counts_json(process.node.totals)},
+          {"qps", array_of(process.node.qps, qp_json)},
           {"listeners", array_of(process.listeners, listener_json)},
           {"connections", array_of(process.connections, connection_json)}};
 }

@@ -14,13 +14,47 @@ std::string address_text(const os::IpAddress& address, uint16_t port) {
                          : os::format("[{}]:{}", address.to_string(), port);
 }
 
+// At most three digits, so that rows stay narrow.
+std::string rounded(uint64_t number) {
+  if (number < 1000) return to_string(number);
+  double value = static_cast<double>(number) / 1000;
+  const char* prefix = "kMGTPE";
+  for (; value >= 999.5; ++prefix) value /= 1000;
+  return os::format("{:.3g}{}", value, *prefix);
+}
+
+std::string traffic_text(std::initializer_list<shm::TrafficCount> parts) {
+  shm::TrafficCount sum;
+  for (const shm::TrafficCount& part : parts) {
+    sum.operations += part.operations;
+    sum.bytes += part.bytes;
+  }
+  return os::format("{}/{}B", rounded(sum.operations), rounded(sum.bytes));
+}
+
+std::string outgoing(const shm::Counts& counts) {
+  return traffic_text({counts.sends, counts.writes, counts.reads, counts.atomics});
+}
+
+std::string incoming(const shm::Counts& counts) {
+  return traffic_text({counts.received, counts.served});
+}
+
 void print_tables(const Census& census) {
-  Table processes({"PID", "PROGRAM"});
+  Table processes({"PID", "PROGRAM", "QPS", "OPS/BYTES OUT", "OPS/BYTES IN", "ERRORS"});
+  Table qps({"PID", "QP", "TYPE", "STATE", "PEER QP", "OPS/BYTES OUT", "OPS/BYTES IN", "ERRORS"});
   Table listeners({"PID", "LISTENER", "SPACE", "WAITING"});
   Table connections({"PID", "CONNECTION", "PEER", "SPACE", "STATE"});
   for (const ProcessReport& process : census.processes) {
     const std::string pid = to_string(process.pid);
-    processes.add({pid, process.program});
+    const shm::Counts& totals = process.node.totals;
+    processes.add({pid, process.program, to_string(process.node.qps.size()), outgoing(totals),
+                   incoming(totals), rounded(totals.errors)});
+    for (const shm::QpSummary& qp : process.node.qps) {
+      qps.add({pid, os::format("{:#x}", qp.qpn), name_of(qp.type), name_of(qp.state),
+               qp.dest_qpn != 0 ? os::format("{:#x}", qp.dest_qpn) : "-", outgoing(qp.counts),
+               incoming(qp.counts), rounded(qp.counts.errors)});
+    }
     for (const auto& each : process.listeners) {
       listeners.add({pid, address_text(each.local_address, each.local_port), each.port_space,
                      os::format("{} of {}", each.waiting_requests, each.backlog)});
@@ -32,7 +66,7 @@ void print_tables(const Census& census) {
     }
   }
   print("{}", processes.text());
-  for (const Table* table : {&listeners, &connections}) {
+  for (const Table* table : {&qps, &listeners, &connections}) {
     if (const std::string text = table->text(); !text.empty()) print("\n{}", text);
   }
 }

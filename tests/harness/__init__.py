@@ -3,5 +3,6 @@
 from .network import Host, Network
 from .process import Process, ProgramError, wait_until
 from .sandbox import Sandbox
+from .traffic import Traffic
 
-__all__ = ["Host", "Network", "Process", "ProgramError", "Sandbox", "wait_until"]
+__all__ = ["Host", "Network", "Process", "ProgramError", "Sandbox", "Traffic", "wait_until"]

@@ -10,6 +10,7 @@
 
 #include "abi/verbs/session.h"
 #include "runtime/instance.h"
+#include "runtime/traffic_log.h"
 
 namespace weft::abi {
 namespace {
@@ -165,6 +166,7 @@ WEFT_EXPORT int ibv_close_device(ibv_context* context) {
     Node::of(&opened.context).progress().catch_up();
     const std::unique_ptr<Context> closed(&opened);
   });
+  weft::runtime::log_traffic();
   return error == 0 ? 0 : -1;
 }
 
