@@ -88,7 +88,9 @@ void CaptureFile::start_afresh(const std::string& path) {
 }
 
 void CaptureFile::append_record(const Train& packet, Direction direction, const timespec& time) {
-  const wire::Envelope& envelope = packet.envelope;
+  // Wireshark knows RoCE by its port, which a private network does not use.
+  wire::Envelope envelope = packet.envelope;
+  envelope.destination_port = wire::kRocePort;
   const size_t length = packet.bytes.size();
   const auto frame_bytes = static_cast<uint32_t>(kCookedHeaderBytes + envelope.ip_header_bytes() +
                                                  wire::kUdpHeaderBytes + length);
@@ -99,9 +101,10 @@ void CaptureFile::append_record(const Train& packet, Direction direction, const 
   std::memcpy(copy, packet.bytes.data(), length);
   uint16_t ip_id = 0;
   if (length >= wire::kBthBytes + wire::kIcrcBytes && length <= wire::kMaxPacketBytes) {
-    const wire::Icrc icrc(envelope, length);
-    if (direction == Direction::kIn) ip_id = icrc.verify(copy, 0).value_or(0);
-    if (direction == Direction::kOut && !packet.sealed) icrc.seal(copy, 0);
+    const bool has_icrc = direction == Direction::kIn || packet.sealed;
+    const auto intact = has_icrc ? wire::Icrc(packet.envelope, length).verify(copy, 0) : 0;
+    ip_id = intact.value_or(0);
+    if (intact) wire::Icrc(envelope, length).seal(copy, ip_id);
   }
 
   wire::FieldWriter out(&records_[start]);

@@ -43,6 +43,11 @@ void after_fork_in_child() {
   instance_mutex.unlock();
 }
 
+// After the program's own exit handlers, which may still use the device.
+[[gnu::destructor]] void at_exit() {
+  if (Node* node = live_node) node->finish();
+}
+
 }  // namespace
 
 Node& current_node() {

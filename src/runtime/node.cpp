@@ -1,5 +1,6 @@
 #include "runtime/node.h"
 
+#include <sched.h>
 #include <strings.h>
 
 #include <cstdlib>
@@ -12,8 +13,8 @@ namespace {
 bool direct_access_wanted() {
   const char* transport = secure_getenv("WEFT_TRANSPORT");
   if (transport == nullptr || *transport == '\0' || strcasecmp(transport, "auto") == 0) return true;
-  if (strcasecmp(transport, "ring") == 0) return false;
-  os::fail(EINVAL, "WEFT_TRANSPORT takes auto or ring, not '{}'", transport);
+  if (strcasecmp(transport, "ring") == 0 || strcasecmp(transport, "roce") == 0) return false;
+  os::fail(EINVAL, "WEFT_TRANSPORT takes auto, ring or roce, not '{}'", transport);
 }
 
 // Work that is done for no caller in particular has nobody to throw to.
@@ -29,12 +30,38 @@ void in_background(Body body) noexcept {
 }  // namespace
 
 Node::Node()
-    : publication_(direct_access_wanted()),
+    : network_settings_(net::Settings::from_environment()),
+      publication_(direct_access_wanted()),
       directory_(publication_.id(), publication_.card_fds(), poller_, kBrokerTag),
-      device_(*this, publication_.memory().tables, {.gids = os::host_addresses()}),
+      device_(*this, publication_.memory().tables, roce::describe_port(network_settings_)),
       shm_(publication_, device_, directory_, poller_, kShmTag),
       progress_(*this, poller_, publication_.memory().bell, publication_.wake()) {
+  if (network_settings_.enabled()) {
+    roce_.emplace(network_settings_, device_, directory_, publication_.memory().roce, poller_,
+                  kRoceTag);
+  } else if (network_settings_.faults.any() || !network_settings_.capture_file.empty()) {
+    os::log(os::LogLevel::kError,
+            "--pcap and --fault act on RoCE packets, and there are none without --net or "
+            "--transport roce");
+  }
   progress_.start_thread();
+}
+
+void Node::catch_up() {
+  progress_.catch_up();
+  if (roce_) in_background([&] { roce_->catch_up(); });
+}
+
+void Node::finish() {
+  if (!roce_) return;
+  // Not for ever: exit() may have been called by a signal handler that interrupted a verb.
+  const os::Time limit = os::now() + std::chrono::milliseconds(200);
+  std::unique_lock lock(progress_.lock(), std::defer_lock);
+  while (!lock.try_lock()) {
+    if (os::now() > limit) return;
+    sched_yield();
+  }
+  in_background([&] { roce_->finish(); });
 }
 
 uint32_t Node::allocate_qpn_block() {
@@ -50,21 +77,35 @@ void Node::refresh_addresses() {
 
 void Node::check_route(const os::IpAddress& destination) {
   if (destination.is_multicast() || device_.port().is_local(destination)) return;
+  if (roce_ && !roce_->network().obstacle_to(destination)) return;
   refresh_addresses();
   if (device_.port().is_local(destination)) return;
-  os::log(os::LogLevel::kError, "{} is not an address of this host", destination.to_string());
+  const auto obstacle = net::Network(network_settings_).obstacle_to(destination);
+  if (obstacle) os::log_line(os::LogLevel::kError, *obstacle);
   os::fail(ENETUNREACH, "no transport reaches {}", destination.to_string());
 }
 
 std::unique_ptr<engine::Connection> Node::connect(engine::QueuePair& qp) {
-  return shm_.connect(qp);
+  return roce_ && roce_->carries(qp.path().destination) ? roce_->connect(qp) : shm_.connect(qp);
 }
 
-bool Node::send_datagram(const engine::Datagram& datagram) { return shm_.send_datagram(datagram); }
+bool Node::send_datagram(const engine::Datagram& datagram) {
+  if (!roce_) return shm_.send_datagram(datagram);
+  const os::IpAddress& destination = datagram.target.path.destination;
+  if (!roce_->replaces_shared_memory_for(destination) && !shm_.send_datagram(datagram))
+    return false;
+  if (roce_->carries(destination)) roce_->send_datagram(datagram);
+  return true;
+}
 
-void Node::join_multicast(const os::IpAddress& group) { directory_.join_multicast(group); }
+void Node::join_multicast(const os::IpAddress& group) {
+  // Should the second step fail, the first only brings messages that no QP is attached to.
+  directory_.join_multicast(group);
+  if (roce_) roce_->join_multicast(group);
+}
 
 void Node::leave_multicast(const os::IpAddress& group) {
+  if (roce_) roce_->leave_multicast(group);
   // Should the broker not hear of it, we merely get messages that no QP is attached to.
   in_background([&] { directory_.leave_multicast(group); });
 }
@@ -74,14 +115,20 @@ transport::Activity Node::pump() noexcept {
   in_background([&] {
     activity = shm_.progress();
     shm_.settle();
+    if (roce_) activity |= roce_->progress();
   });
   return activity;
+}
+
+void Node::set_watched(bool watched) noexcept {
+  if (roce_) in_background([&] { roce_->set_watched(watched); });
 }
 
 void Node::on_readable(uint64_t tag) noexcept {
   in_background([&] {
     if (tag == kBrokerTag) directory_.on_readable();
     if (tag == kShmTag) shm_.on_readable();
+    if (tag == kRoceTag) roce_->on_readable();
   });
 }
 

@@ -5,6 +5,7 @@
 #include "engine/context.h"
 #include "engine/device.h"
 #include "runtime/progress.h"
+#include "transport/roce/transport.h"
 #include "transport/shm/transport.h"
 
 namespace weft::runtime {
@@ -31,13 +32,20 @@ class Node final : private engine::Host, private Work {
     progress_.honour_deadline(next_deadline());
   }
 
+  // To be called, under the lock, before the program changes or destroys a QP: whatever peers have
+  // sent takes effect, and is acknowledged.
+  void catch_up();
+
+  // The process is exiting.
+  void finish();
+
   // In a child of fork(), the parent's node has no thread, descriptors or shared memory. Nothing
   // else of it, or of its objects, may be touched.
   bool inherited() const { return inherited_; }
   void mark_inherited() { inherited_ = true; }
 
  private:
-  enum Tag : uint64_t { kBrokerTag = Progress::kWakeTag + 1, kShmTag };
+  enum Tag : uint64_t { kBrokerTag = Progress::kWakeTag + 1, kShmTag, kRoceTag };
 
   uint32_t allocate_qpn_block() override;
   void check_route(const os::IpAddress& destination) override;
@@ -49,15 +57,20 @@ class Node final : private engine::Host, private Work {
   void await_qp_users(uint32_t qpn) override { shm_.await_qp_users(qpn); }
 
   transport::Activity pump() noexcept override;
-  os::Time next_deadline() const override { return shm_.next_deadline(); }
+  os::Time next_deadline() const override {
+    return std::min(shm_.next_deadline(), roce_ ? roce_->next_deadline() : os::kNever);
+  }
+  void set_watched(bool watched) noexcept override;
   void on_readable(uint64_t tag) noexcept override;
 
   bool inherited_ = false;
+  net::Settings network_settings_;
   os::Poller poller_;
   shm::Publication publication_;
   broker::Directory directory_;
   engine::Device device_;
   shm::Transport shm_;
+  std::optional<roce::Transport> roce_;  // Absent unless the user has asked for it.
   Progress progress_;
 };
 

@@ -74,6 +74,7 @@ void Progress::wake_thread() {
 void Progress::announce() {
   const bool watched = callers_poll_ || thread_serves_;
   owes_look_ |= std::exchange(watched_, watched) && !watched;
+  work_.set_watched(watched);
   using shm::Attention;
   bell_.announce(watched ? Attention::kWatched
                          : (caller_sleeps_ ? Attention::kCallerSleeps : Attention::kThreadSleeps));
@@ -102,9 +103,9 @@ void Progress::note_caller(unsigned weight) {
   if (callers_poll_.load(std::memory_order_relaxed)) return;
   caller_activity_ = std::min(caller_activity_ + weight, kPollsToTrust);
   if (caller_activity_ < kPollsToTrust) return;
+  honour_deadline(os::now() + kTick);
   callers_poll_ = true;
   announce();
-  honour_deadline(os::now() + kTick);
 }
 
 void Progress::back_off() {
@@ -242,7 +243,7 @@ void Progress::run_thread() {
     }
     const bool more_to_do = serve(lock);
     deadline = more_to_do ? os::Time{} : work_.next_deadline();
-    if (callers_poll_) deadline = std::min(deadline, next_tick);
+    if (callers_poll_) deadline = next_tick;
     if (!more_to_do && std::exchange(owes_look_, false))
       deadline = std::min(deadline, os::now() + kTick);
     thread_deadline_ = deadline;

@@ -28,6 +28,8 @@ class Work {
   // Does a bounded amount of whatever is waiting or due.
   virtual transport::Activity pump() noexcept = 0;
   virtual os::Time next_deadline() const = 0;
+  // Whether pump() is being called all the time, so that nobody need be woken.
+  virtual void set_watched(bool watched) noexcept = 0;
   // A descriptor that was added to the poller under `tag` is ready.
   virtual void on_readable(uint64_t tag) noexcept = 0;
 };
@@ -48,8 +50,10 @@ class Progress {
   void catch_up();
   // A CQ has been armed, so the program may be about to sleep.
   void on_arm(engine::CompletionChannel* channel);
-  // Has the progress thread wake up in time for the Work's next deadline.
+  // Has the progress thread wake up in time for the Work's next deadline. Callers that poll see to
+  // deadlines themselves, and the thread is ticking in case they stop.
   void honour_deadline(os::Time deadline) {
+    if (callers_poll_.load(std::memory_order_relaxed)) return;
     if (deadline < thread_deadline_.load(std::memory_order_relaxed)) wake_thread();
   }
 

@@ -163,7 +163,7 @@ WEFT_EXPORT ibv_context* ibv_open_device(ibv_device* device) {
 WEFT_EXPORT int ibv_close_device(ibv_context* context) {
   if (context != nullptr && Node::of(context).inherited()) return 0;
   const int error = control(__func__, context, [](Context& opened) {
-    Node::of(&opened.context).progress().catch_up();
+    Node::of(&opened.context).catch_up();
     const std::unique_ptr<Context> closed(&opened);
   });
   weft::runtime::log_traffic();

@@ -36,7 +36,7 @@ int destroy_object(const char* call, ibv_context* context, engine::Object* objec
     uint32_t unacknowledged = 0;
     const int error = control(call, context, [&](Context& owner) {
       owner.check_destroyable(*object);
-      Node::of(context).progress().catch_up();
+      Node::of(context).catch_up();
       unacknowledged = object->unacknowledged_events();
       if (unacknowledged == 0) owner.destroy(*object);
     });

@@ -50,7 +50,7 @@ int bind_type_1_window(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* bind) {
 
 // What peers sent before a call must have its effect before the call does.
 QueuePair& caught_up(ibv_qp* qp) {
-  Node::of(qp->context).progress().catch_up();
+  Node::of(qp->context).catch_up();
   return QueuePair::of(qp);
 }
 

@@ -1,6 +1,8 @@
 // What one process has sent and received over RoCE. All zeros is a valid state.
 #pragma once
 
+#include <array>
+
 #include "os/counter.h"
 
 namespace weft::roce {
@@ -18,5 +20,23 @@ struct Counters {
   os::Counter bad_icrc;
   os::Counter refused;  // From an address that is not allowed, or for no QP that expects it.
 };
+
+struct CounterField {
+  const char* name;  // Public, through `weft ls --json`.
+  os::Counter Counters::*member;
+};
+
+inline constexpr std::array<CounterField, 10> kCounterFields{{
+    {"packets_sent", &Counters::packets_sent},
+    {"bytes_sent", &Counters::bytes_sent},
+    {"packets_received", &Counters::packets_received},
+    {"bytes_received", &Counters::bytes_received},
+    {"retransmitted", &Counters::retransmitted},
+    {"duplicates", &Counters::duplicates},
+    {"out_of_sequence", &Counters::out_of_sequence},
+    {"malformed", &Counters::malformed},
+    {"bad_icrc", &Counters::bad_icrc},
+    {"refused", &Counters::refused},
+}};
 
 }  // namespace weft::roce

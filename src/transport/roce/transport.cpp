@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "net/pool.h"
+#include "os/log.h"
 
 namespace weft::roce {
 namespace {
@@ -172,6 +173,12 @@ void Transport::finish() {
   endpoint_.settle();
   net::Link& link = links_.top();
   while (link.deadline() != os::kNever) link.send({}, link.deadline());
+
+  std::string totals;
+  for (const CounterField& field : kCounterFields) {
+    totals += os::format(" {}={}", field.name, (counters_.*field.member).value());
+  }
+  os::log(os::LogLevel::kInfo, "RoCE totals:{}", totals);
 }
 
 }  // namespace weft::roce

@@ -49,7 +49,7 @@ class Transport final : private Driver {
   // Takes in what has arrived and acknowledges it, as an adapter would have by now.
   void catch_up();
 
-  // The process is exiting: sends whatever is being held back.
+  // The process is exiting: sends whatever is being held back, and logs the counters.
   void finish();
 
  private:

@@ -45,7 +45,12 @@ NodeSummary inspect(const engine::QpRecords& records) {
 
 NodeSummary inspect(const broker::NodeCard& card) {
   if (card.fds.size() <= kCardMemory) os::fail(EPROTO, "process {} publishes no tables", card.pid);
-  return inspect(os::Shared<NodeMemory>(card.fds[kCardMemory])->tables.qps);
+  const os::Shared<NodeMemory> memory(card.fds[kCardMemory]);
+  NodeSummary summary = inspect(memory->tables.qps);
+  for (size_t index = 0; index < summary.roce.size(); ++index) {
+    summary.roce[index] = (memory->roce.*roce::kCounterFields[index].member).value();
+  }
+  return summary;
 }
 
 }  // namespace weft::shm

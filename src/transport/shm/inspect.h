@@ -5,6 +5,7 @@
 
 #include "broker/client/directory.h"
 #include "engine/tables.h"
+#include "transport/roce/counters.h"
 
 namespace weft::shm {
 
@@ -33,6 +34,7 @@ struct QpSummary {
 struct NodeSummary {
   std::vector<QpSummary> qps;
   Counts totals;  // Destroyed QPs included.
+  std::array<uint64_t, roce::kCounterFields.size()> roce{};
 };
 
 NodeSummary inspect(const engine::QpRecords& records);

@@ -5,6 +5,7 @@
 
 #include "broker/client/directory.h"
 #include "engine/tables.h"
+#include "transport/roce/counters.h"
 #include "transport/shm/doorbell.h"
 
 namespace weft::shm {
@@ -17,6 +18,7 @@ struct NodeMemory {
   // Of a private copy of `id`. Reading it back proves that `pid` means the owner to us too.
   uint64_t id_address;
 
+  alignas(128) roce::Counters roce;
   engine::Tables tables;
 };
 
