@@ -1,0 +1,115 @@
+// The calls that close and duplicate descriptors.
+#include <fcntl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstdarg>
+
+#include "api/sdp/preload/edge.h"
+#include "api/sdp/socket/process.h"
+
+namespace weft::sdp {
+namespace {
+
+void forget(int fd) {
+  if (!Table::is_followed(fd) || Process::is_borrowed()) return;
+  locked([&](Guard& guard) {
+    const auto socket = Table::find<Socket>(fd);
+    Table::remove(fd, true);
+    if (socket) socket->linger_after_close(guard);
+    return 0;
+  });
+}
+
+void forget_range(unsigned first, unsigned last) {
+  last = std::min<unsigned>(last, Table::limit());
+  for (unsigned fd = first; fd <= last; ++fd) forget(static_cast<int>(fd));
+}
+
+// Passes on the result of a call that made `copy`.
+int note_copy(int original, int copy) {
+  if (copy < 0 || !Table::is_followed(original) || Process::is_borrowed()) return copy;
+  locked([&](Guard&) {
+    Table::duplicate(original, copy);
+    return 0;
+  });
+  if (copy <= STDERR_FILENO || copy >= Table::kSize) release(original, Fallback::kStdio);
+  return copy;
+}
+
+template <class Call>
+int copy_onto(int original, int target, Call call) {
+  if (original == target) return call();
+  // A child of vfork() may not note the copy, and makes it only for the program that it starts.
+  if (Table::is_followed(original) && Process::is_borrowed()) release(original, Fallback::kExec);
+  if (Table::is_followed(target) && WEFT_NEXT(fcntl)(original, F_GETFD) >= 0) forget(target);
+  return note_copy(original, call());
+}
+
+int control_descriptor(int fd, int command, void* argument) {
+  const auto call = [&] { return WEFT_NEXT(fcntl)(fd, command, argument); };
+  if (!Table::is_followed(fd)) return call();
+  if (command == F_DUPFD || command == F_DUPFD_CLOEXEC) return note_copy(fd, call());
+  if (command == F_SETFD && Process::is_borrowed()) release(fd, Fallback::kExec);
+  if (command != F_SETFL) return call();
+  const ssize_t result = with_socket(fd, [&](Guard& guard, Socket& socket) {
+    if ((reinterpret_cast<uintptr_t>(argument) & O_ASYNC) != 0 && !socket.takes_sdp_clients()) {
+      socket.release(guard, Fallback::kUnsupported);
+    }
+    socket.forget_options();
+    return call() == 0 ? 0 : -errno;
+  });
+  return result == kAskKernel ? call() : finish<int>(result);
+}
+
+}  // namespace
+}  // namespace weft::sdp
+
+using namespace weft::sdp;
+
+WEFT_INTERPOSE int close(int fd) {
+  forget(fd);
+  return WEFT_NEXT(close)(fd);
+}
+
+WEFT_INTERPOSE int close_range(unsigned first, unsigned last, int flags) noexcept {
+  if ((flags & CLOSE_RANGE_CLOEXEC) == 0) forget_range(first, last);
+  return WEFT_NEXT(close_range)(first, last, flags);
+}
+
+WEFT_INTERPOSE void closefrom(int first) noexcept {
+  forget_range(std::max(first, 0), UINT32_MAX);
+  WEFT_NEXT(closefrom)(first);
+}
+
+WEFT_INTERPOSE int dup(int fd) noexcept { return note_copy(fd, WEFT_NEXT(dup)(fd)); }
+
+WEFT_INTERPOSE int dup2(int fd, int target) noexcept {
+  return copy_onto(fd, target, [&] { return WEFT_NEXT(dup2)(fd, target); });
+}
+
+WEFT_INTERPOSE int dup3(int fd, int target, int flags) noexcept {
+  return copy_onto(fd, target, [&] { return WEFT_NEXT(dup3)(fd, target, flags); });
+}
+
+WEFT_INTERPOSE int fcntl(int fd, int command, ...) {
+  va_list arguments;
+  va_start(arguments, command);
+  void* argument = va_arg(arguments, void*);
+  va_end(arguments);
+  return control_descriptor(fd, command, argument);
+}
+
+WEFT_INTERPOSE int fcntl64(int fd, int command, ...) __attribute__((alias("fcntl")));
+
+// libuv closes its sockets this way. Other raw system calls go unseen.
+WEFT_INTERPOSE __attribute__((no_sanitize("address", "thread"))) long syscall(long number,
+                                                                              ...) noexcept {
+  long a[6];
+  va_list arguments;
+  va_start(arguments, number);
+  for (long& argument : a) argument = va_arg(arguments, long);
+  va_end(arguments);
+  if (number == SYS_close) forget(static_cast<int>(a[0]));
+  return WEFT_NEXT(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
+}

@@ -1,0 +1,156 @@
+// The calls that start a program or end this one. Queue pairs survive neither.
+#include <alloca.h>
+#include <spawn.h>
+#include <unistd.h>
+
+#include <cstdarg>
+#include <cstdio>
+#include <cstdlib>
+
+#include "api/sdp/preload/edge.h"
+#include "api/sdp/socket/process.h"
+
+namespace weft::sdp {
+namespace {
+
+void before_program(bool replaces_process) {
+  if (!Table::ever_used() || Guard::held()) return;
+  locked([&](Guard& guard) {
+    Process::before_exec(guard, replaces_process);
+    return 0;
+  });
+}
+
+// It runs after the program's own exit handlers, which may still write.
+__attribute__((destructor)) void before_end() {
+  if (!Table::ever_used() || Guard::held() || Process::is_borrowed()) return;
+  locked([&](Guard& guard) {
+    Process::before_exit(guard);
+    return 0;
+  });
+}
+
+// Calls `run` with the list of arguments that starts at `first`, which leaves `rest` after its end.
+// The list is on the stack, since a child of vfork() would leak anything else.
+template <class Run>
+int with_arguments(const char* first, va_list rest, Run run) {
+  size_t count = 1;
+  va_list copy;
+  va_copy(copy, rest);
+  for (const char* it = first; it != nullptr; it = va_arg(copy, const char*)) ++count;
+  va_end(copy);
+  auto** list = static_cast<char**>(alloca(count * sizeof(char*)));
+  list[0] = const_cast<char*>(first);
+  for (size_t i = 1; i < count; ++i) list[i] = va_arg(rest, char*);
+  return run(list);
+}
+
+}  // namespace
+}  // namespace weft::sdp
+
+using namespace weft::sdp;
+
+WEFT_INTERPOSE int execve(const char* path, char* const* list, char* const* environment) noexcept {
+  before_program(true);
+  return WEFT_NEXT(execve)(path, list, environment);
+}
+
+WEFT_INTERPOSE int execvpe(const char* file, char* const* list, char* const* environment) noexcept {
+  before_program(true);
+  return WEFT_NEXT(execvpe)(file, list, environment);
+}
+
+WEFT_INTERPOSE int fexecve(int fd, char* const* list, char* const* environment) noexcept {
+  before_program(true);
+  return WEFT_NEXT(fexecve)(fd, list, environment);
+}
+
+WEFT_INTERPOSE int execveat(int directory, const char* path, char* const* list,
+                            char* const* environment, int flags) noexcept {
+  before_program(true);
+  return WEFT_NEXT(execveat)(directory, path, list, environment, flags);
+}
+
+WEFT_INTERPOSE int execv(const char* path, char* const* list) noexcept {
+  return execve(path, list, environ);
+}
+
+WEFT_INTERPOSE int execvp(const char* file, char* const* list) noexcept {
+  return execvpe(file, list, environ);
+}
+
+WEFT_INTERPOSE int execl(const char* path, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = with_arguments(first, rest, [&](char** list) { return execv(path, list); });
+  va_end(rest);
+  return result;
+}
+
+WEFT_INTERPOSE int execlp(const char* file, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  const int result = with_arguments(first, rest, [&](char** list) { return execvp(file, list); });
+  va_end(rest);
+  return result;
+}
+
+WEFT_INTERPOSE int execle(const char* path, const char* first, ...) noexcept {
+  va_list rest;
+  va_start(rest, first);
+  while (va_arg(rest, const char*) != nullptr) {
+  }
+  char** environment = va_arg(rest, char**);
+  va_end(rest);
+  va_start(rest, first);
+  const int result =
+      with_arguments(first, rest, [&](char** list) { return execve(path, list, environment); });
+  va_end(rest);
+  return result;
+}
+
+WEFT_INTERPOSE int posix_spawn(pid_t* pid, const char* path,
+                               const posix_spawn_file_actions_t* actions,
+                               const posix_spawnattr_t* attributes, char* const* list,
+                               char* const* environment) {
+  before_program(false);
+  return WEFT_NEXT(posix_spawn)(pid, path, actions, attributes, list, environment);
+}
+
+WEFT_INTERPOSE int posix_spawnp(pid_t* pid, const char* file,
+                                const posix_spawn_file_actions_t* actions,
+                                const posix_spawnattr_t* attributes, char* const* list,
+                                char* const* environment) {
+  before_program(false);
+  return WEFT_NEXT(posix_spawnp)(pid, file, actions, attributes, list, environment);
+}
+
+WEFT_INTERPOSE int posix_spawn_file_actions_adddup2(posix_spawn_file_actions_t* actions, int fd,
+                                                    int target) noexcept {
+  release(fd, Fallback::kExec);
+  return WEFT_NEXT(posix_spawn_file_actions_adddup2)(actions, fd, target);
+}
+
+WEFT_INTERPOSE int system(const char* command) {
+  before_program(false);
+  return WEFT_NEXT(system)(command);
+}
+
+WEFT_INTERPOSE FILE* popen(const char* command, const char* mode) {
+  before_program(false);
+  return WEFT_NEXT(popen)(command, mode);
+}
+
+// Its parent ends where we cannot see it.
+WEFT_INTERPOSE int daemon(int keep_directory, int keep_streams) noexcept {
+  before_program(true);
+  return WEFT_NEXT(daemon)(keep_directory, keep_streams);
+}
+
+WEFT_INTERPOSE void _exit(int status) {
+  before_end();
+  WEFT_NEXT(_exit)(status);
+  __builtin_unreachable();
+}
+
+WEFT_INTERPOSE void _Exit(int status) noexcept { _exit(status); }

@@ -1,0 +1,154 @@
+#include "api/sdp/socket/poll.h"
+
+#include <bit>
+
+#include "api/sdp/socket/epoll.h"
+#include "api/sdp/socket/socket.h"
+
+namespace weft::sdp {
+namespace {
+
+constexpr std::array<short, 3> kAsked{POLLIN, POLLOUT, POLLPRI};
+constexpr std::array<short, 3> kAnswers{POLLIN | POLLHUP | POLLERR, POLLOUT | POLLERR, POLLPRI};
+constexpr int kSetWordBits = 64;
+
+// Not FD_ISSET: programs may allocate sets larger than FD_SETSIZE.
+uint64_t* words_of(fd_set* set) { return reinterpret_cast<uint64_t*>(set); }
+
+template <class Visit>
+void for_each_member(int count, const SelectSets& sets, Visit visit) {
+  for (int first = 0; first < count; first += kSetWordBits) {
+    uint64_t members = 0;
+    for (fd_set* set : sets) members |= set != nullptr ? words_of(set)[first / kSetWordBits] : 0;
+    for (; members != 0; members &= members - 1) {
+      if (const int fd = first + std::countr_zero(members); fd < count) visit(fd);
+    }
+  }
+}
+
+// One call's descriptors, sorted into ours and the kernel's.
+class PollSet {
+ public:
+  PollSet(Guard& guard, std::span<pollfd> fds) : fds_(fds) {
+    kernel_.reserve(fds.size() + 1);
+    for (size_t i = 0; i < fds.size(); ++i) {
+      const int fd = fds[i].fd;
+      if (const auto epoll = Table::find<Epoll>(fd)) epoll->expose(nullptr);
+      if (auto socket = Table::find<Socket>(fd)) {
+        socket->use(guard);
+        sockets_.push_back(std::move(socket));
+        places_.push_back(i);
+      }
+    }
+  }
+
+  int look_at_sockets() {
+    int count = 0;
+    for (pollfd& fd : fds_) fd.revents = 0;
+    kernel_.assign(fds_.begin(), fds_.end());
+    in_kernel_ = fds_.size();
+    for (size_t i = 0; i < sockets_.size(); ++i) {
+      if (!sockets_[i]->is_managed() || sockets_[i]->fds().empty()) continue;
+      pollfd& fd = fds_[places_[i]];
+      fd.revents = static_cast<short>(sockets_[i]->readiness() & (fd.events | POLLERR | POLLHUP));
+      count += fd.revents != 0 ? 1 : 0;
+      kernel_[places_[i]].fd = -1;
+      --in_kernel_;
+    }
+    return count;
+  }
+
+  int ask_kernel() {
+    const int count = in_kernel_ > 0 ? poll(kernel_.data(), kernel_.size(), 0) : 0;
+    for (size_t i = 0; count > 0 && i < fds_.size(); ++i) {
+      if (kernel_[i].fd >= 0) fds_[i].revents = kernel_[i].revents;
+    }
+    return count < 0 ? -errno : count;
+  }
+
+  int sleep(Wait& wait, const sigset_t* mask) {
+    kernel_.emplace_back();
+    return wait.sleep_in_poll(kernel_, sockets_, mask);
+  }
+
+ private:
+  std::span<pollfd> fds_;
+  std::vector<pollfd> kernel_;
+  size_t in_kernel_ = 0;
+  std::vector<std::shared_ptr<Socket>> sockets_;
+  std::vector<size_t> places_;
+};
+
+}  // namespace
+
+bool needs_us(const pollfd* fds, nfds_t count) {
+  return fds != nullptr && count <= Table::kSize &&
+         std::any_of(fds, fds + count, [](const pollfd& fd) { return Table::is_active(fd.fd); });
+}
+
+bool needs_us(int count, const SelectSets& sets) {
+  bool any = false;
+  for_each_member(std::min(count, Table::limit()), sets,
+                  [&](int fd) { any |= Table::is_active(fd); });
+  return any;
+}
+
+int poll_sockets(Guard& guard, std::span<pollfd> fds, os::Time deadline, const sigset_t* mask) {
+  PollSet set(guard, fds);
+  catch_up();
+  Wait wait(guard, deadline);
+  for (bool first = true;; first = false) {
+    const int ours = set.look_at_sockets();
+    if (ours > 0 && !first) return ours;
+    const int others = set.ask_kernel();
+    if (others < 0 && others != -EINTR) return others;
+    if (ours > 0 || others != 0) return ours > 0 ? ours + std::max(others, 0) : others;
+    if (wait.spin()) continue;
+    const bool last = wait.expired();
+    if (last && mask == nullptr) return 0;
+    const int woken = set.sleep(wait, mask);
+    if (woken < 0 || (last && woken == 0)) return woken;
+    first = true;
+  }
+}
+
+int select_sockets(Guard& guard, int count, const SelectSets& sets, os::Time deadline,
+                   const sigset_t* mask) {
+  const auto bit = [](int fd) { return uint64_t{1} << fd % kSetWordBits; };
+  std::vector<pollfd> fds;
+  for_each_member(count, sets, [&](int fd) {
+    pollfd& entry = fds.emplace_back(pollfd{fd});
+    for (size_t i = 0; i < sets.size(); ++i) {
+      if (sets[i] != nullptr && (words_of(sets[i])[fd / kSetWordBits] & bit(fd)) != 0) {
+        entry.events = static_cast<short>(entry.events | kAsked[i]);
+      }
+    }
+  });
+  const auto answers = [](const pollfd& fd, size_t set) {
+    return (fd.events & kAsked[set]) != 0 && (fd.revents & kAnswers[set]) != 0;
+  };
+
+  int ready = 0;
+  while (ready == 0) {
+    const int polled = poll_sockets(guard, fds, deadline, mask);
+    if (polled < 0) return polled;
+    if (polled == 0) break;
+    for (pollfd& fd : fds) {
+      if ((fd.revents & POLLNVAL) != 0) return -EBADF;
+      const int answered = answers(fd, 0) + answers(fd, 1) + answers(fd, 2);
+      ready += answered;
+      // poll() reports a hang-up that select() was not asked about, and would go on doing so.
+      if (fd.revents != 0 && answered == 0) fd.fd = -1;
+    }
+  }
+  for (size_t i = 0; i < sets.size(); ++i) {
+    if (sets[i] == nullptr) continue;
+    std::fill_n(words_of(sets[i]), (count + kSetWordBits - 1) / kSetWordBits, 0);
+    for (const pollfd& fd : fds) {
+      if (answers(fd, i)) words_of(sets[i])[fd.fd / kSetWordBits] |= bit(fd.fd);
+    }
+  }
+  return ready;
+}
+
+}  // namespace weft::sdp

@@ -1,0 +1,188 @@
+#include "api/sdp/socket/wait.h"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+
+#include "api/sdp/socket/next.h"
+#include "api/sdp/socket/process.h"
+#include "api/sdp/socket/socket.h"
+#include "os/futex.h"
+
+namespace weft::sdp {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A thread spins for longer than a sleeping peer takes to answer, as long as that has been paying.
+constexpr os::Duration kLongSpin = 200us;
+constexpr os::Duration kShortSpin = 10us;
+constexpr os::Duration kWaitThatEndsLongSpins = 1ms;
+// After this long the peer may well be waiting for this processor.
+constexpr os::Duration kSpinBeforeYielding = 8us;
+constexpr int kPollsPerStep = 32;
+
+[[gnu::tls_model("initial-exec")]] thread_local constinit bool long_spins_pay = true;
+
+// A sleeping thread. It is not on that thread's stack, which a signal handler may jump out of.
+class Sleeper final : public Observer {
+ public:
+  void on_change(uint32_t events) override {
+    if (events == 0 || woken.exchange(1) != 0 || pid != Process::pid()) return;
+    by_descriptor ? bell->signal() : os::futex_wake_all(woken);
+  }
+  void on_leave(int /*fd*/) override { on_change(POLLHUP); }
+
+  const pid_t pid = Process::pid();
+  os::FutexWord woken{0};
+  bool by_descriptor = false;
+  std::optional<os::EventFd> bell;
+};
+
+// Has `sockets` wake a Sleeper, for a scope.
+class Watch {
+ public:
+  Watch(std::span<const std::shared_ptr<Socket>> sockets, bool by_descriptor) : sockets_(sockets) {
+    std::erase_if(spares(), [](const auto& spare) { return spare->pid != Process::pid(); });
+    if (spares().empty()) spares().push_back(std::make_unique<Sleeper>());
+    if (by_descriptor && !spares().back()->bell)
+      spares().back()->bell.emplace().fd().close_on_fork();
+    sleeper_ = std::move(spares().back());
+    spares().pop_back();
+    sleeper_->woken = 0;
+    sleeper_->by_descriptor = by_descriptor;
+    for (const auto& socket : sockets_) socket->add_observer(*sleeper_);
+  }
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  ~Watch() {
+    for (const auto& socket : sockets_) socket->remove_observer(*sleeper_);
+    if (sleeper_->by_descriptor && sleeper_->woken != 0) sleeper_->bell->clear();
+    spares().push_back(std::move(sleeper_));
+  }
+
+  Sleeper* operator->() const { return sleeper_.get(); }
+
+ private:
+  static std::vector<std::unique_ptr<Sleeper>>& spares() {
+    static auto& all = *new std::vector<std::unique_ptr<Sleeper>>;
+    return all;
+  }
+
+  std::span<const std::shared_ptr<Socket>> sockets_;
+  std::unique_ptr<Sleeper> sleeper_;
+};
+
+// With a timeout, any signal handler interrupts the kernel's wait, as it does a socket's.
+bool sleep_like_recv(const os::FutexWord& word, const timespec* timeout) {
+  if (timeout == nullptr) return os::futex_wait_like_read(word, 0);
+  int type = 0;
+  pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
+  const long result = syscall(SYS_futex, &word, FUTEX_WAIT, 0, timeout);
+  pthread_setcanceltype(type, nullptr);
+  return result == 0 || errno != EINTR;
+}
+
+}  // namespace
+
+void catch_up() {
+  Reactor* reactor = Reactor::if_running();
+  if (reactor == nullptr) return;
+  reactor->poll_completions();
+  if (Socket::any_in_transition()) reactor->poll_descriptors();
+}
+
+bool Wait::spin() {
+  Reactor* reactor = Reactor::if_running();
+  if (reactor == nullptr || reactor->connections == 0) return false;
+  const os::Time now = os::now();
+  if (now >= deadline_) return false;
+  if (started_ == os::Time()) started_ = now;
+  if (now - started_ > (long_spins_pay ? kLongSpin : kShortSpin)) return false;
+  guard_.block_signals();
+
+  ++reactor->spinners;
+  const bool in_transition = Socket::any_in_transition();
+  if (in_transition || now - started_ > kSpinBeforeYielding) {
+    {
+      const Guard::Released released(guard_);
+      sched_yield();
+    }
+    if (in_transition) reactor->poll_descriptors();
+    reactor->poll_completions();
+  } else {
+    for (int polls = 0; polls < kPollsPerStep && !reactor->poll_completions(); ++polls)
+      guard_.pause();
+  }
+  --reactor->spinners;
+  return true;
+}
+
+void Wait::restart() {
+  if (started_ == os::Time()) return;
+  long_spins_pay = os::now() - std::exchange(started_, {}) < kWaitThatEndsLongSpins;
+}
+
+const timespec* Wait::time_left() {
+  if (deadline_ == os::kNever) return nullptr;
+  left_ = os::to_timespec(std::max(deadline_ - os::now(), os::Duration::zero()));
+  return &left_;
+}
+
+bool Wait::interrupting_signal_pending() const {
+  const sigset_t* mask = guard_.program_mask();
+  sigset_t pending;
+  if (mask == nullptr || sigpending(&pending) != 0) return false;
+  for (int number = 1; number < NSIG; ++number) {
+    struct sigaction action {};
+    if (sigismember(&pending, number) == 1 && sigismember(mask, number) == 0 &&
+        sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_DFL &&
+        action.sa_handler != SIG_IGN &&
+        (deadline_ != os::kNever || (action.sa_flags & SA_RESTART) == 0)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+Wait::Result Wait::for_socket(Socket& socket) {
+  if (spin()) return Result::kLookAgain;
+  if (expired()) return Result::kTimedOut;
+  const std::shared_ptr<Socket> shared = socket.shared();
+  const Watch watch({&shared, 1}, false);
+  const Reactor::Sleep sleep;
+  if (watch->woken != 0) return Result::kLookAgain;
+  const Guard::Released released(guard_);
+  if (interrupting_signal_pending()) return Result::kInterrupted;
+  guard_.unblock_signals();
+  return sleep_like_recv(watch->woken, time_left()) ? Result::kLookAgain : Result::kInterrupted;
+}
+
+Wait::Result Wait::for_socket_undisturbed(Socket& socket) {
+  guard_.block_signals();
+  if (spin()) return Result::kLookAgain;
+  if (expired()) return Result::kTimedOut;
+  const std::shared_ptr<Socket> shared = socket.shared();
+  const Watch watch({&shared, 1}, false);
+  const Reactor::Sleep sleep;
+  const Guard::Released released(guard_);
+  os::futex_wait_for(watch->woken, 0, std::min<os::Duration>(deadline_ - os::now(), 1s));
+  return Result::kLookAgain;
+}
+
+int Wait::sleep_in_poll(std::span<pollfd> fds, std::span<const std::shared_ptr<Socket>> sockets,
+                        const sigset_t* mask) {
+  int result = 0;
+  int error = 0;
+  {
+    const Watch watch(sockets, true);
+    fds.back() = {watch->bell->get(), POLLIN};
+    const Reactor::Sleep sleep;
+    const Guard::Released released(guard_);
+    result = WEFT_NEXT(ppoll)(fds.data(), fds.size(), time_left(), mask_for_sleep(mask));
+    error = errno;
+  }
+  return result < 0 ? -error : result;
+}
+
+}  // namespace weft::sdp
