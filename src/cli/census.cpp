@@ -50,6 +50,14 @@ Census take_census() {
       owner.connections.push_back(endpoint);
     }
   }
+  for (sdp::ProcessStatus& status : sdp::survey_sockets()) {
+    auto known = std::find_if(census.processes.begin(), census.processes.end(),
+                              [&](const ProcessReport& each) { return each.pid == status.pid; });
+    if (known == census.processes.end()) {
+      known = census.processes.insert(known, {status.pid, status.program});
+    }
+    known->sdp = std::move(status);
+  }
   std::sort(census.processes.begin(), census.processes.end(),
             [](const ProcessReport& a, const ProcessReport& b) { return a.pid < b.pid; });
   return census;

@@ -1,9 +1,11 @@
 // Who is in the fabric, and what each has.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "api/sdp/status/survey.h"
 #include "broker/protocol/messages.h"
 #include "transport/shm/inspect.h"
 
@@ -15,6 +17,7 @@ struct ProcessReport {
   shm::NodeSummary node;
   std::vector<broker::EndpointSummary> listeners;
   std::vector<broker::EndpointSummary> connections;
+  std::optional<sdp::ProcessStatus> sdp;
 };
 
 struct Census {

@@ -60,13 +60,52 @@ Json connection_json(const broker::EndpointSummary& connection) {
           {"remote_qpn", connection.remote_qpn}};
 }
 
+Json traffic_json(const sdp::Traffic& traffic) {
+  return {{"buffered", traffic.buffered},
+          {"rdma_read", traffic.rdma_read},
+          {"rdma_write", traffic.rdma_write},
+          {"tcp", traffic.tcp}};
+}
+
+Json sdp_ends_json(const sdp::SocketRecord& socket) {
+  return {{"address", socket.local.address.to_string()},
+          {"port", socket.local.port},
+          {"remote_address", socket.peer.address.to_string()},
+          {"remote_port", socket.peer.port}};
+}
+
+Json sdp_socket_json(const sdp::SocketRecord& socket) {
+  Json json = sdp_ends_json(socket);
+  json["state"] = sdp::name_of(socket.state);
+  json["sent"] = traffic_json(socket.sent);
+  json["received"] = traffic_json(socket.received);
+  return json;
+}
+
+Json sdp_fallback_json(const sdp::SocketRecord& socket) {
+  Json json = sdp_ends_json(socket);
+  json["reason"] = sdp::name_of(socket.fallback);
+  return json;
+}
+
+Json sdp_json(const std::optional<sdp::ProcessStatus>& status) {
+  if (!status) return nullptr;
+  return {{"connections", status->totals.connections},
+          {"fallbacks", status->totals.fallbacks},
+          {"sent", traffic_json(status->totals.sent)},
+          {"received", traffic_json(status->totals.received)},
+          {"sockets", array_of(status->sockets, sdp_socket_json)},
+          {"recent_fallbacks", array_of(status->recent_fallbacks, sdp_fallback_json)}};
+}
+
 Json process_json(const ProcessReport& process) {
   return {{"pid", process.pid},
           {"program", process.program},
           {"totals", counts_json(process.node.totals)},
           {"qps", array_of(process.node.qps, qp_json)},
           {"listeners", array_of(process.listeners, listener_json)},
-          {"connections", array_of(process.connections, connection_json)}};
+          {"connections", array_of(process.connections, connection_json)},
+          {"sdp", sdp_json(process.sdp)}};
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "cli/environment.h"
 
 #include <dlfcn.h>
+#include <strings.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -54,8 +55,14 @@ Variables chosen_settings(const Arguments& arguments) {
 }
 
 // The files of the private folder that a program with these settings needs, in order.
-Paths libraries_for(const Variables& /*settings*/) {
-  return {"libibverbs.so.1", "librdmacm.so.1", "libweft-sysfs.so"};
+Paths libraries_for(const Variables& settings) {
+  Paths libraries{"libibverbs.so.1", "librdmacm.so.1", "libweft-sysfs.so"};
+  const auto sdp = settings.find("WEFT_SDP");
+  if (sdp != settings.end() ? sdp->second == "1" : settings.contains("WEFT_SDP_CONFIG")) {
+    if (strcasecmp(inherited("WEFT_PROVIDER").c_str(), "system") == 0) libraries.clear();
+    libraries.insert(libraries.begin(), "libweft-sdp.so");
+  }
+  return libraries;
 }
 
 // When weft itself is built with a sanitizer, its run-time library must be loaded first.

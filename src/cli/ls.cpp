@@ -71,6 +71,28 @@ void print_tables(const Census& census) {
   }
 }
 
+void print_sdp_tables(const Census& census) {
+  Table sockets({"PID", "SDP SOCKET", "PEER", "STATE", "SENT", "RECEIVED"});
+  Table fallbacks({"PID", "FELL BACK TO TCP", "PEER", "WHY"});
+  for (const ProcessReport& process : census.processes) {
+    if (!process.sdp) continue;
+    const std::string pid = to_string(process.pid);
+    for (const sdp::SocketRecord& each : process.sdp->sockets) {
+      sockets.add({pid, sdp::to_string(each.local),
+                   each.peer.port != 0 ? sdp::to_string(each.peer) : "-",
+                   std::string(sdp::name_of(each.state)), to_string(each.sent.by_sdp()),
+                   to_string(each.received.by_sdp())});
+    }
+    for (const sdp::SocketRecord& each : process.sdp->recent_fallbacks) {
+      fallbacks.add({pid, sdp::to_string(each.local), sdp::to_string(each.peer),
+                     std::string(sdp::explain(each.fallback))});
+    }
+  }
+  for (const Table* table : {&sockets, &fallbacks}) {
+    if (const std::string text = table->text(); !text.empty()) print("\n{}", text);
+  }
+}
+
 int list_fabric(const Arguments& arguments) {
   const Census census = take_census();
   if (arguments.has("--json")) {
@@ -79,6 +101,7 @@ int list_fabric(const Arguments& arguments) {
     print("No program is using the fabric '{}'.\n", census.fabric);
   } else {
     print_tables(census);
+    print_sdp_tables(census);
   }
   return 0;
 }

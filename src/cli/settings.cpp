@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "api/sdp/config/rules.h"
 #include "net/network.h"
 #include "net/settings.h"
 #include "os/error.h"
@@ -56,6 +57,18 @@ std::string check_capture(const std::string& value) {
   return std::filesystem::absolute(value);
 }
 
+std::string check_sdp_config(const std::string& value) {
+  if (value.empty()) os::fail(EINVAL, "name a file");
+  try {
+    sdp::read_rules(value);
+  } catch (const os::Error& error) {
+    os::fail(EINVAL, "{}", error.what());
+  }
+  return std::filesystem::absolute(value);
+}
+
+std::string check_switch(const std::string& value) { return one_of({"0", "1"}, value); }
+
 }  // namespace
 
 std::vector<Setting> settings() {
@@ -73,6 +86,13 @@ std::vector<Setting> settings() {
         "Damage outgoing RoCE packets: drop=P,dup=P,reorder=P,corrupt=P,delay=MS,seed=N", true},
        "WEFT_FAULT",
        check_faults},
+      {{"--sdp", "",
+        "Carry the program's TCP connections over RDMA, by the Sockets Direct Protocol"},
+       "WEFT_SDP",
+       check_switch},
+      {{"--sdp-config", "FILE", "Like --sdp, for the connections that this libsdp.conf chooses"},
+       "WEFT_SDP_CONFIG",
+       check_sdp_config},
   };
 }
 
