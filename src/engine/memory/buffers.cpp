@@ -27,9 +27,21 @@ bool Buffers::resolve(const KeyTable& keys, std::span<const ibv_sge> list, uint6
   return true;
 }
 
+// The string instruction that memcpy would use fetches too few lines ahead to hide their distance.
+void copy_long_incoming(std::byte* destination, const std::byte* source, size_t length) {
+  constexpr size_t kLine = 64;
+  constexpr size_t kAhead = 1024;
+  size_t done = 0;
+  for (; done + kAhead < length; done += kLine) {
+    __builtin_prefetch(source + done + kAhead);
+    std::memcpy(destination + done, source + done, kLine);
+  }
+  std::memcpy(destination + done, source + done, length - done);
+}
+
 void copy_tail_last(std::byte* destination, Bytes source) {
   const size_t body = source.size() - std::min(source.size(), kWriteTailBytes);
-  if (body != 0) std::memcpy(destination, source.data(), body);
+  if (body != 0) copy_incoming(destination, source.data(), body);
   std::byte* const tail = destination + body;
 
   if (source.size() >= kWriteTailBytes &&

@@ -16,6 +16,18 @@ namespace weft::engine {
 
 using Bytes = std::span<const std::byte>;
 
+void copy_long_incoming(std::byte* destination, const std::byte* source, size_t length);
+
+// memcpy, for a source that another core has just written.
+inline void copy_incoming(std::byte* destination, const std::byte* source, size_t length) {
+  constexpr size_t kLongBytes = 8192;
+  if (length < kLongBytes) {
+    std::memcpy(destination, source, length);
+  } else {
+    copy_long_incoming(destination, source, length);
+  }
+}
+
 // Valid only until the engine is next unlocked, since a region may then be deregistered.
 class Buffers {
  public:
@@ -44,7 +56,7 @@ class Buffers {
 
   void fill_from(const std::byte* source) const {
     for (const iovec& piece : pieces()) {
-      std::memcpy(piece.iov_base, source, piece.iov_len);
+      copy_incoming(static_cast<std::byte*>(piece.iov_base), source, piece.iov_len);
       source += piece.iov_len;
     }
   }

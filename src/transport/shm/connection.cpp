@@ -93,8 +93,7 @@ bool Connection::push_records(engine::SendRequest& request) {
     }
     header.offset = bytes_pushed_;
     if (qp_.type() == IBV_QPT_XRC_SEND) ring.next_slot().xrc_srqn = request.xrc_srqn;
-    ring.push(header, static_cast<uint32_t>(payload.size()),
-              [&](std::byte* to) { payload.copy_to(to); });
+    ring.push(header, {}, payload.pieces());
     records_pushed_ = ring.produced();
     bytes_pushed_ += bytes;
   } while (bytes_pushed_ != data_bytes);

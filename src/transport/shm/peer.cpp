@@ -1,7 +1,6 @@
 #include "transport/shm/peer.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "transport/shm/connection.h"
 
@@ -111,10 +110,7 @@ void Peer::send(const engine::Datagram& datagram) {
       8 + 12 + 8 + (immediate ? 4 : 0) + (datagram.payload.size() + 3) / 4 * 4 + 4;
   const DatagramPrefix prefix{engine::make_route_header(datagram.target.path, udp_bytes),
                               datagram.target.path.destination};
-  outbound->requests.push(header, bytes, [&](std::byte* to) {
-    std::memcpy(to, &prefix, sizeof prefix);
-    datagram.payload.copy_to(to + sizeof prefix);
-  });
+  outbound->requests.push(header, std::as_bytes(std::span(&prefix, 1)), datagram.payload.pieces());
   notify();
 }
 

@@ -179,9 +179,7 @@ bool RequestServer::send(Owed& owed) {
 
   const uint32_t bytes = data && engine::is_atomic(owed.operation) ? sizeof owed.atomic_result : 0;
   if (!responses_.has_room(bytes)) return false;
-  responses_.push(owed.header, bytes, [&](std::byte* to) {
-    std::memcpy(to, &owed.atomic_result, sizeof owed.atomic_result);
-  });
+  responses_.push(owed.header, std::as_bytes(std::span(&owed.atomic_result, 1)).first(bytes));
   return true;
 }
 
@@ -205,7 +203,7 @@ bool RequestServer::send_read_data(Owed& owed) {
       header.answer = Answer::kNak;
       return send(owed);
     }
-    responses_.push(header, bytes, [&](std::byte* to) { std::memcpy(to, data.data(), bytes); });
+    responses_.push(header, data);
     header.offset += bytes;
   } while (header.offset != owed.range.length);
   return true;

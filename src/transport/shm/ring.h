@@ -11,6 +11,8 @@
 #include <cstdint>
 #include <span>
 
+#include "engine/memory/buffers.h"
+#include "transport/shm/bulk_copy.h"
 #include "transport/shm/record.h"
 
 namespace weft::shm {
@@ -65,20 +67,28 @@ class Producer {
     return fits(payload_bytes);
   }
 
-  // Adds a record, for which there must be room. `fill` is given the place for the payload.
-  template <class Fill>
-  void push(const Header& header, uint32_t payload_bytes, Fill fill) {
+  // Adds a record, for which there must be room. Its payload is `prefix`, and then `pieces`.
+  void push(const Header& header, engine::Bytes prefix, std::span<const iovec> pieces = {}) {
+    auto payload_bytes = static_cast<uint32_t>(prefix.size());
+    for (const iovec& piece : pieces) payload_bytes += static_cast<uint32_t>(piece.iov_len);
+
     Slot<Header>& slot = next_slot();
+    std::byte* to = slot.payload.data();
     if (payload_bytes > kSlotPayloadBytes) {
       const DataExtent extent(bytes_produced_, payload_bytes);
-      fill(&ring_.data[extent.start % kRingDataBytes]);
+      to = &ring_.data[extent.start % kRingDataBytes];
       bytes_produced_ = extent.end;
-    } else if (payload_bytes != 0) {
-      fill(slot.payload.data());
+    }
+    if (!prefix.empty()) copier_.copy(to, prefix.data(), prefix.size());
+    to += prefix.size();
+    for (const iovec& piece : pieces) {
+      copier_.copy(to, piece.iov_base, piece.iov_len);
+      to += piece.iov_len;
     }
     slot.payload_bytes = payload_bytes;
     slot.header = header;
     slot.stamp.store(++produced_, std::memory_order_release);
+    prefetch_for_write(&ring_.slots[(produced_ + kSlotsToPrefetch) % kRingSlots]);
   }
 
   Slot<Header>& next_slot() { return ring_.slots[produced_ % kRingSlots]; }
@@ -91,6 +101,9 @@ class Producer {
   }
 
  private:
+  // Far enough ahead that a consumer who has caught up is not polling that slot.
+  static constexpr uint32_t kSlotsToPrefetch = 4;
+
   bool fits(uint32_t payload_bytes) const {
     return produced_ - slots_consumed_ < kRingSlots &&
            (payload_bytes <= kSlotPayloadBytes ||
@@ -103,6 +116,7 @@ class Producer {
   }
 
   Ring<Header>& ring_;
+  BulkCopier copier_;
   uint32_t produced_ = 0;
   uint32_t bytes_produced_ = 0;
   uint32_t slots_consumed_ = 0;
