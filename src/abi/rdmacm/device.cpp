@@ -40,6 +40,12 @@ Verbs load_verbs() {
   load(table.destroy_qp, "ibv_destroy_qp");
   load(table.attach_mcast, "ibv_attach_mcast");
   load(table.detach_mcast, "ibv_detach_mcast");
+  load(table.reg_mr, "ibv_reg_mr");
+  load(table.dereg_mr, "ibv_dereg_mr");
+  load(table.get_cq_event, "ibv_get_cq_event");
+  load(table.ack_cq_events, "ibv_ack_cq_events");
+  load(table.create_ah, "ibv_create_ah");
+  load(table.destroy_ah, "ibv_destroy_ah");
   return table;
 }
 

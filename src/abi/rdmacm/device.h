@@ -35,6 +35,12 @@ struct Verbs {
   decltype(&ibv_destroy_qp) destroy_qp;
   decltype(&ibv_attach_mcast) attach_mcast;
   decltype(&ibv_detach_mcast) detach_mcast;
+  decltype(&ibv_reg_mr) reg_mr;
+  decltype(&ibv_dereg_mr) dereg_mr;
+  decltype(&ibv_get_cq_event) get_cq_event;
+  decltype(&ibv_ack_cq_events) ack_cq_events;
+  decltype(&ibv_create_ah) create_ah;
+  decltype(&ibv_destroy_ah) destroy_ah;
 };
 
 // Throws os::Error if the library cannot be loaded.

@@ -1,9 +1,6 @@
 #include "abi/rdmacm/manager.h"
 
-#include <pthread.h>
-
-#include <atomic>
-
+#include "abi/rdmacm/per_process.h"
 #include "abi/rdmacm/translation.h"
 #include "os/log.h"
 #include "os/random.h"
@@ -16,15 +13,6 @@ constexpr uint64_t kEventSocketTag = 0;
 constexpr uint64_t kBrokerLinkTag = 1;
 constexpr auto kRevivalInterval = std::chrono::seconds(5);
 
-constinit std::atomic<Manager*> current_manager{nullptr};
-constinit std::mutex manager_creation;
-constinit Manager* parents_manager = nullptr;  // Keeps leak checkers quiet.
-
-void forget_parents_manager() {
-  if (Manager* inherited = current_manager.exchange(nullptr)) parents_manager = inherited;
-  new (&manager_creation) std::mutex;
-}
-
 // Error codes cannot say what is wrong with a setting, the network or the broker.
 template <class Body>
 auto explaining_failure(const Body& body) {
@@ -36,18 +24,9 @@ auto explaining_failure(const Body& body) {
   }
 }
 
-Manager& the_manager() {
-  if (Manager* manager = current_manager.load(std::memory_order_acquire)) return *manager;
-  [[maybe_unused]] static const int handler =
-      pthread_atfork(nullptr, nullptr, forget_parents_manager);
-  const std::lock_guard lock(manager_creation);
-  if (current_manager == nullptr) current_manager = new Manager;
-  return *current_manager;
-}
-
 }  // namespace
 
-Locked::Locked() : manager_(the_manager()), lock_(manager_.mutex_) {}
+Locked::Locked() : manager_(PerProcess<Manager>::get()), lock_(manager_.mutex_) {}
 
 Manager::Manager()
     : resolver_(explaining_failure([] { return Resolver(); })),
@@ -288,7 +267,9 @@ void Manager::apply(const broker::EndpointEvent& news) {
   if (news.kind == cm::EventKind::kReply) connection.reply = news.message;
   connection.state =
       crossed ? cm::State::kTimewait : std::max(connection.state, cm::state_after(news.kind));
-  if (!id->failed_to_connect) enqueue(*id, translate(*id, news.kind, news.message, device_));
+  // As on Linux, a request's id is silent until it is accepted: programs are not ready for it.
+  if (id->failed_to_connect || (!connection.active && !connection.reply)) return;
+  enqueue(*id, translate(*id, news.kind, news.message, device_));
 }
 
 }  // namespace weft::rdmacm

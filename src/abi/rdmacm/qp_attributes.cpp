@@ -28,13 +28,9 @@ Terms terms_of(const cm::Record& connection, const wire::CmMessage* reply, const
                    device.max_initiator_depth())};
 }
 
-Transition initial_transition(const Id& id, unsigned access) {
-  Transition step{.mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT};
-  step.attributes.port_num = kPort;
-  step.mask |= id.is_datagram() ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS;
-  step.attributes.qkey = id.is_datagram() ? RDMA_UDP_QKEY : 0;
-  step.attributes.qp_access_flags = access;
-  return step;
+Transition initial_transition(unsigned access) {
+  return {{.qp_access_flags = access, .port_num = kPort},
+          IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS};
 }
 
 Transition transition_to_rtr(const Id& id, const Terms& terms, const Device& device) {
@@ -67,16 +63,17 @@ Transition transition_to_rts(const Id& id, const Terms& terms) {
 
 Transition choose_transition(ibv_qp_state state, const Id& id, const Device& device,
                              const wire::CmMessage* reply) {
-  if (id.is_datagram() && state == IBV_QPS_RTR) return {};
-  if (id.is_datagram() && state == IBV_QPS_RTS) return {.mask = IBV_QP_STATE | IBV_QP_SQ_PSN};
-  if (id.is_datagram() || !id.connection) return initial_transition(id, 0);
+  if (id.is_datagram()) {
+    return datagram_ascent()[state == IBV_QPS_RTS ? 2 : state == IBV_QPS_RTR ? 1 : 0];
+  }
+  if (!id.connection) return initial_transition(0);
   if (id.connection->state > cm::State::kEstablished) os::fail(EINVAL, "the connection is over");
 
   const Terms terms = terms_of(*id.connection, reply, device);
   if (state == IBV_QPS_INIT) {
     const unsigned reading = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
-    return initial_transition(
-        id, IBV_ACCESS_REMOTE_WRITE | (terms.responder_resources > 0 ? reading : 0));
+    return initial_transition(IBV_ACCESS_REMOTE_WRITE |
+                              (terms.responder_resources > 0 ? reading : 0));
   }
   if (terms.peers == nullptr) os::fail(EINVAL, "the peer has not answered yet");
   if (state == IBV_QPS_RTR) return transition_to_rtr(id, terms, device);
@@ -102,6 +99,13 @@ Ascent ascent_of(const Id& id, const Device& device, const wire::CmMessage* repl
   return {transition_to(IBV_QPS_INIT, id, device, reply),
           transition_to(IBV_QPS_RTR, id, device, reply),
           transition_to(IBV_QPS_RTS, id, device, reply)};
+}
+
+Ascent datagram_ascent() {
+  return {Transition{{.qp_state = IBV_QPS_INIT, .qkey = RDMA_UDP_QKEY, .port_num = kPort},
+                     IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY},
+          Transition{{.qp_state = IBV_QPS_RTR}},
+          Transition{{.qp_state = IBV_QPS_RTS}, IBV_QP_STATE | IBV_QP_SQ_PSN}};
 }
 
 int move_to_error(ibv_qp* qp) {

@@ -23,6 +23,9 @@ Transition transition_to(ibv_qp_state state, const Id& id, const Device& device,
 using Ascent = std::array<Transition, 3>;
 Ascent ascent_of(const Id& id, const Device& device, const wire::CmMessage* reply = nullptr);
 
+// A UD QP needs nothing from a connection.
+Ascent datagram_ascent();
+
 // Flushes the QP, if there is one. Returns 0 or an errno value.
 int move_to_error(ibv_qp* qp);
 

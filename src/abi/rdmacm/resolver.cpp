@@ -5,14 +5,10 @@
 #include "os/error.h"
 
 namespace weft::rdmacm {
-namespace {
-
 os::IpAddress loopback_like(const os::IpAddress& address) {
   return address.is_v4() ? os::IpAddress::loopback_v4()
                          : os::IpAddress::from_bytes(&in6addr_loopback);
 }
-
-}  // namespace
 
 Resolver::Resolver() : settings_(net::Settings::from_environment()), network_(settings_) {}
 
