@@ -1,0 +1,1 @@
+weft_unit_test(os_test SOURCES address_test.cpp process_test.cpp text_test.cpp USES weft_os)

@@ -1,0 +1,58 @@
+#include "transport/shm/ring.h"
+
+#include <gtest/gtest.h>
+
+#include <deque>
+#include <memory>
+#include <random>
+#include <vector>
+
+namespace weft::shm {
+
+class Rings : public testing::Test {
+ protected:
+  std::unique_ptr<Ring<ResponseHeader>> ring = std::make_unique<Ring<ResponseHeader>>();
+  Producer<ResponseHeader> producer{*ring};
+  Consumer<ResponseHeader> consumer{*ring};
+};
+
+TEST_F(Rings, CarryRecordsOfEverySizeAcrossManyLaps) {
+  std::mt19937 random(1);
+  std::vector<std::byte> noise(2 * kMaxFragmentBytes);
+  for (std::byte& byte : noise) byte = static_cast<std::byte>(random());
+  std::deque<engine::Bytes> sent;
+  uint32_t received = 0;
+
+  while (received < 20'000) {
+    const uint32_t limits[] = {1, 2 * kSlotPayloadBytes, 5000, kMaxFragmentBytes + 1};
+    const auto bytes = static_cast<uint32_t>(random() % limits[random() % 4]);
+    if (random() % 64 != 0 && producer.has_room(bytes)) {
+      sent.push_back(engine::Bytes(noise).subspan(random() % kMaxFragmentBytes, bytes));
+      producer.push({.offset = producer.produced()}, sent.back());
+      continue;
+    }
+    consumer.consume(
+        consumer.available(32), [&](const Slot<ResponseHeader>& slot, engine::Bytes payload) {
+          EXPECT_EQ(slot.header.offset, received++);
+          ASSERT_EQ(payload.size(), sent.front().size());
+          EXPECT_EQ(std::memcmp(payload.data(), sent.front().data(), payload.size()), 0);
+          sent.pop_front();
+        });
+  }
+}
+
+TEST_F(Rings, AskForTheBellOnlyAfterFillingUp) {
+  const auto consume_one = [&] { return consumer.consume(1, [](auto&&...) {}); };
+  producer.push({}, {});
+  EXPECT_FALSE(producer.consumed(1));
+  EXPECT_FALSE(consume_one());
+  EXPECT_TRUE(producer.consumed(1));
+
+  while (producer.has_room(0)) producer.push({}, {});
+  EXPECT_EQ(consumer.available(2 * kRingSlots), kRingSlots);
+  EXPECT_TRUE(consume_one());
+  EXPECT_FALSE(consume_one());
+  EXPECT_TRUE(producer.has_room(0));
+}
+
+}  // namespace weft::shm
