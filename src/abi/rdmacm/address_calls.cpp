@@ -24,7 +24,7 @@ bool takes_one_family(const Id& id, sa_family_t family) {
   return id.one_family.value_or(family == AF_INET);
 }
 
-void bind_id(Manager& manager, Id& id, SocketAddress address) {
+void bind_id(Manager& manager, Id& id, SocketAddress address, bool port_is_known) {
   if (id.stage != Stage::kIdle) os::fail(EINVAL, "the id is already bound");
   if (!manager.resolver().is_own(address.ip)) {
     os::fail(EADDRNOTAVAIL, "{} is not an address of this host", address.ip.to_string());
@@ -36,15 +36,16 @@ void bind_id(Manager& manager, Id& id, SocketAddress address) {
   }
   broker::Binding binding{id.space(), address.ip, address.port, id.reuse_address,
                           takes_one_family(id, address.family)};
-  address.port = binding.port = manager.call(broker::Bind{id.handle, binding});
+  address.port = binding.port =
+      port_is_known ? manager.bind(id.handle, binding) : manager.bind_source(id.handle, binding);
+  id.port_is_known = port_is_known;
   id.binding = binding;
   id.source = address;
   id.stage = Stage::kBound;
 }
 
 void bind_and_show(Manager& manager, Id& id, const SocketAddress& address) {
-  bind_id(manager, id, address);
-  id.port_is_known = true;
+  bind_id(manager, id, address, true);
   manager.publish_addresses(id, manager.resolver().belongs_to_device(address.ip));
 }
 
@@ -58,8 +59,7 @@ void start_resolving(Manager& manager, Id& id, const sockaddr* source, SocketAdd
     os::fail(EINVAL, "the source and the destination are of different families");
   }
   if (id.stage == Stage::kIdle && (from.port != 0 || !from.ip.is_any())) {
-    bind_id(manager, id, from);
-    id.port_is_known = from.port != 0;
+    bind_id(manager, id, from, from.port != 0);
   }
   try {
     from.ip = manager.resolver().source_for(from.ip, destination.ip);
@@ -69,7 +69,7 @@ void start_resolving(Manager& manager, Id& id, const sockaddr* source, SocketAdd
     manager.enqueue(id, RDMA_CM_EVENT_ADDR_ERROR, -error.code());
     return;
   }
-  if (id.stage == Stage::kIdle) bind_id(manager, id, from);
+  if (id.stage == Stage::kIdle) bind_id(manager, id, from, false);
 
   if (destination.ip.is_any()) destination.ip = from.ip;
   id.source.ip = from.ip;

@@ -11,6 +11,7 @@ namespace {
 
 constexpr uint64_t kEventSocketTag = 0;
 constexpr uint64_t kBrokerLinkTag = 1;
+constexpr auto kSuggestionLifetime = std::chrono::milliseconds(20);
 constexpr auto kRevivalInterval = std::chrono::seconds(5);
 
 // Error codes cannot say what is wrong with a setting, the network or the broker.
@@ -176,6 +177,25 @@ void Manager::discard_events(Id& id, const std::function<bool(const Event&)>& un
   const auto discarded = id.channel->extract_if(
       [&](const Event& event) { return event.subject == id.handle && unwanted(event); });
   id.queued_events -= static_cast<unsigned>(discarded.size());
+}
+
+uint16_t Manager::bind(Handle handle, const broker::Binding& binding) {
+  suggested_.ports.clear();
+  return call(broker::Bind{handle, binding});
+}
+
+// Should another process name the same port meanwhile, both have it. That is harmless: nothing is
+// ever routed by a source port.
+uint16_t Manager::bind_source(Handle handle, broker::Binding binding) {
+  if (suggested_.ports.empty() || suggested_.space != binding.space ||
+      os::now() >= suggested_.stale_at) {
+    suggested_ = {binding.space, call(broker::SuggestPorts{binding.space}),
+                  os::now() + kSuggestionLifetime};
+  }
+  binding.port = suggested_.ports.back();
+  suggested_.ports.pop_back();
+  post(broker::Bind{handle, binding, /*suggested=*/true});
+  return binding.port;
 }
 
 void Manager::act(Id& id, broker::EndpointAction::Verb verb, cm::State next,

@@ -52,6 +52,11 @@ class Manager {
   void enqueue(Id& id, int type, int status = 0);
   void discard_events(Id& id, const std::function<bool(const Event&)>& unwanted);
 
+  // Both return the port. The second is for a source port that nobody has asked to know: it takes
+  // one of several that the broker has just suggested, and so seldom waits for it.
+  uint16_t bind(Handle handle, const broker::Binding& binding);
+  uint16_t bind_source(Handle handle, broker::Binding binding);
+
   template <class Request>
   typename Request::Reply call(const Request& request) {
     return member().call(request);
@@ -84,6 +89,12 @@ class Manager {
   std::map<Handle, std::unique_ptr<Id>> ids_;  // In order, listeners come before their requests.
   std::unordered_map<const rdma_cm_id*, Id*> ids_by_address_;
   uint64_t last_handle_ = 0;
+
+  struct SuggestedPorts {
+    wire::PortSpace space{};
+    std::vector<uint16_t> ports;
+    os::Time stale_at{};
+  } suggested_;
 
   os::Poller poller_;
   // We keep the end that brokers write to, as well as ours, so that it can be given to the next.

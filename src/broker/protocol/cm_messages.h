@@ -35,12 +35,21 @@ struct AttachCm : Nothing {
   using Reply = Nothing;
 };
 
+// Ports that are free, and that the broker will not choose again until it has been through all.
+struct SuggestPorts {
+  static constexpr auto kType = RequestType::kSuggestPorts;
+  using Reply = std::vector<uint16_t>;
+  wire::PortSpace space{};
+  void fields(auto& visit) { visit(space); }
+};
+
 struct Bind {
   static constexpr auto kType = RequestType::kBind;
   using Reply = uint16_t;  // The port, which is chosen if it was 0.
   Handle handle{};
   Binding binding;
-  void fields(auto& visit) { visit(handle, binding); }
+  bool suggested = false;  // Then it is never refused, so no reply need be waited for.
+  void fields(auto& visit) { visit(handle, binding, suggested); }
 };
 
 struct Listen {

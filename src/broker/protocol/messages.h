@@ -41,6 +41,7 @@ enum class RequestType : uint16_t {
   kChangeMembership,
   kListMembers,
   kListEndpoints,
+  kSuggestPorts,
   kBind,
   kListen,
   kConnect,

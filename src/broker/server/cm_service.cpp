@@ -7,6 +7,7 @@ namespace weft::broker {
 namespace {
 
 constexpr size_t kMaxEndpointsPerClient = size_t{1} << 18;
+constexpr size_t kSuggestedPorts = 32;
 constexpr size_t kEndpointsPerPage = 256;
 constexpr uint64_t kBrokersHandles = uint64_t{1} << 63;
 
@@ -102,13 +103,23 @@ void CmService::check_port(Serial serial, const Binding& binding) {
   ports_.check(serial, binding);
 }
 
+std::vector<uint16_t> CmService::suggest_ports(wire::PortSpace space) {
+  std::vector<uint16_t> ports{ports_.choose_port(space)};
+  while (ports.size() < kSuggestedPorts) {
+    const uint16_t port = ports_.choose_port(space);
+    if (port == ports.front()) break;
+    ports.push_back(port);
+  }
+  return ports;
+}
+
 uint16_t CmService::bind(const Client& client, Bind request) {
   Session& session = session_of(client);
   Binding& binding = request.binding;
   if (name_of(binding.space).empty()) os::fail(EPROTONOSUPPORT, "unknown port space");
   if (session.endpoints.size() >= kMaxEndpointsPerClient) os::fail(ENOMEM, "too many rdma_cm ids");
   if (binding.port == 0) binding.port = ports_.choose_port(binding.space);
-  check_port(0, binding);
+  if (!request.suggested) check_port(0, binding);
 
   Endpoint& endpoint = add(session, request.handle);
   endpoint.binding = binding;

@@ -25,6 +25,7 @@ class CmService {
   void attach(Client& client, os::Fd event_socket);
   void detach(const Client& client);
 
+  std::vector<uint16_t> suggest_ports(wire::PortSpace space);
   uint16_t bind(const Client& client, Bind request);
   void listen(const Client& client, const Listen& request);
   void connect(const Client& client, const Connect& request);

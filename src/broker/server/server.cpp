@@ -211,6 +211,8 @@ Server::Answer Server::answer_cm(Client& client, RequestType type, Reader& reque
     case RequestType::kRestoreEndpoint:
       cm_.restore(client, request.read<EndpointState>());
       return {};
+    case RequestType::kSuggestPorts:
+      return {encode(cm_.suggest_ports(request.read<SuggestPorts>().space))};
     case RequestType::kBind: return {encode(cm_.bind(client, request.read<Bind>()))};
     case RequestType::kListen: cm_.listen(client, request.read<Listen>()); return {};
     case RequestType::kConnect: cm_.connect(client, request.read<Connect>()); return {};
