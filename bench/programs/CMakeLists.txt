@@ -13,3 +13,4 @@ endfunction()
 
 weft_bench_program(host_baseline SOURCES host_baseline.cpp)
 weft_bench_program(verbs_scale SOURCES rank.cpp verbs_scale.cpp USES ibverbs)
+weft_bench_program(udp_baseline SOURCES udp_baseline.cpp)

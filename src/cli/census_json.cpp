@@ -31,6 +31,14 @@ Json counts_json(const shm::Counts& counts) {
           {"errors", counts.errors}};
 }
 
+Json roce_json(const shm::NodeSummary& node) {
+  Json counters;
+  for (const roce::CounterField& field : roce::kCounterFields) {
+    counters[field.name] = node.roce_count(field.member);
+  }
+  return counters;
+}
+
 Json qp_json(const shm::QpSummary& qp) {
   const bool connected = qp.dest_qpn != 0;
   return {{"qpn", qp.qpn},
@@ -102,6 +110,7 @@ Json process_json(const ProcessReport& process) {
   return {{"pid", process.pid},
           {"program", process.program},
           {"totals", counts_json(process.node.totals)},
+          {"roce", roce_json(process.node)},
           {"qps", array_of(process.node.qps, qp_json)},
           {"listeners", array_of(process.listeners, listener_json)},
           {"connections", array_of(process.connections, connection_json)},

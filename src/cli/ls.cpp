@@ -40,9 +40,21 @@ std::string incoming(const shm::Counts& counts) {
   return traffic_text({counts.received, counts.served});
 }
 
+void add_roce_row(const ProcessReport& process, Table& table) {
+  using roce::Counters;
+  const auto count = [&](auto... counters) { return (process.node.roce_count(counters) + ...); };
+  const uint64_t rejected = count(&Counters::malformed, &Counters::bad_icrc, &Counters::refused);
+  if (rejected + count(&Counters::packets_sent, &Counters::packets_received) == 0) return;
+  table.add({to_string(process.pid),
+             traffic_text({{count(&Counters::packets_sent), count(&Counters::bytes_sent)}}),
+             traffic_text({{count(&Counters::packets_received), count(&Counters::bytes_received)}}),
+             rounded(count(&Counters::retransmitted)), rounded(rejected)});
+}
+
 void print_tables(const Census& census) {
   Table processes({"PID", "PROGRAM", "QPS", "OPS/BYTES OUT", "OPS/BYTES IN", "ERRORS"});
   Table qps({"PID", "QP", "TYPE", "STATE", "PEER QP", "OPS/BYTES OUT", "OPS/BYTES IN", "ERRORS"});
+  Table roce({"PID", "ROCE PACKETS/BYTES OUT", "PACKETS/BYTES IN", "RESENT", "REJECTED"});
   Table listeners({"PID", "LISTENER", "SPACE", "WAITING"});
   Table connections({"PID", "CONNECTION", "PEER", "SPACE", "STATE"});
   for (const ProcessReport& process : census.processes) {
@@ -55,6 +67,7 @@ void print_tables(const Census& census) {
                qp.dest_qpn != 0 ? os::format("{:#x}", qp.dest_qpn) : "-", outgoing(qp.counts),
                incoming(qp.counts), rounded(qp.counts.errors)});
     }
+    add_roce_row(process, roce);
     for (const auto& each : process.listeners) {
       listeners.add({pid, address_text(each.local_address, each.local_port), each.port_space,
                      os::format("{} of {}", each.waiting_requests, each.backlog)});
@@ -66,7 +79,7 @@ void print_tables(const Census& census) {
     }
   }
   print("{}", processes.text());
-  for (const Table* table : {&qps, &listeners, &connections}) {
+  for (const Table* table : {&qps, &roce, &listeners, &connections}) {
     if (const std::string text = table->text(); !text.empty()) print("\n{}", text);
   }
 }

@@ -116,6 +116,7 @@ void CaptureFile::append_record(const Train& packet, Direction direction, const 
   out.u64(0);
   out.u16(envelope.destination.is_v4() ? ETHERTYPE_IP : ETHERTYPE_IPV6);
   wire::encode_envelope(envelope, length, ip_id, out.position());
+  wire::add_udp_checksum(envelope, length, out.position());
 }
 
 void CaptureFile::record(std::span<const Train> trains, Direction direction) {

@@ -7,11 +7,11 @@ namespace {
 
 constexpr uint16_t kDontFragment = 0x4000;
 constexpr size_t kIpv4ChecksumOffset = 10;
+constexpr size_t kUdpChecksumOffset = 6;
 
-uint16_t ipv4_header_checksum(const uint8_t* header) {
-  FieldReader in(header);
-  uint32_t sum = 0;
-  for (size_t i = 0; i < kIpv4HeaderBytes / 2; ++i) sum += in.u16();
+// `bytes` may be of odd length.
+uint16_t internet_checksum(std::span<const uint8_t> bytes, uint32_t sum = 0) {
+  for (size_t i = 0; i < bytes.size(); ++i) sum += i % 2 == 0 ? bytes[i] << 8 : bytes[i];
   sum = (sum & 0xffff) + (sum >> 16);
   return static_cast<uint16_t>(~(sum + (sum >> 16)));
 }
@@ -33,7 +33,7 @@ size_t encode_envelope(const Envelope& envelope, size_t packet_bytes, uint16_t i
     fields.u16(0);
     fields.raw(envelope.source.v4());
     fields.raw(envelope.destination.v4());
-    FieldWriter(out + kIpv4ChecksumOffset).u16(ipv4_header_checksum(out));
+    FieldWriter(out + kIpv4ChecksumOffset).u16(internet_checksum({out, kIpv4HeaderBytes}));
   } else {
     fields.u32(6U << 28 | uint32_t{envelope.traffic_class} << 20);
     fields.u16(udp_bytes);
@@ -47,6 +47,17 @@ size_t encode_envelope(const Envelope& envelope, size_t packet_bytes, uint16_t i
   fields.u16(udp_bytes);
   fields.u16(0);
   return fields.position() - out;
+}
+
+void add_udp_checksum(const Envelope& envelope, size_t packet_bytes, uint8_t* ip_packet) {
+  // In both families the two addresses end the IP header, so they run on into the UDP header.
+  const size_t address_bytes =
+      2 * (envelope.destination.is_v4() ? sizeof(in_addr) : sizeof(in6_addr));
+  const auto udp_bytes = static_cast<uint32_t>(kUdpHeaderBytes + packet_bytes);
+  uint8_t* udp = ip_packet + envelope.ip_header_bytes();
+  const uint16_t checksum =
+      internet_checksum({udp - address_bytes, address_bytes + udp_bytes}, IPPROTO_UDP + udp_bytes);
+  FieldWriter(udp + kUdpChecksumOffset).u16(checksum != 0 ? checksum : 0xffff);
 }
 
 }  // namespace weft::wire

@@ -35,4 +35,7 @@ struct Envelope {
 // Returns their length. IPv6 has no `ip_id`.
 size_t encode_envelope(const Envelope& envelope, size_t packet_bytes, uint16_t ip_id, uint8_t* out);
 
+// Completes a whole IP packet that begins with those headers.
+void add_udp_checksum(const Envelope& envelope, size_t packet_bytes, uint8_t* ip_packet);
+
 }  // namespace weft::wire

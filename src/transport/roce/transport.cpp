@@ -178,7 +178,7 @@ void Transport::finish() {
   for (const CounterField& field : kCounterFields) {
     totals += os::format(" {}={}", field.name, (counters_.*field.member).value());
   }
-  os::log(os::LogLevel::kInfo, "RoCE totals:{}", totals);
+  os::log(os::LogLevel::kDebug, "RoCE totals:{}", totals);
 }
 
 }  // namespace weft::roce

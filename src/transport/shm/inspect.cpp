@@ -28,6 +28,13 @@ void add_counts(const engine::QpCounters& from, Counts& to) {
 
 }  // namespace
 
+uint64_t NodeSummary::roce_count(os::Counter roce::Counters::*counter) const {
+  for (size_t index = 0; index < roce.size(); ++index) {
+    if (roce::kCounterFields[index].member == counter) return roce[index];
+  }
+  return 0;
+}
+
 NodeSummary inspect(const engine::QpRecords& records) {
   NodeSummary summary;
   add_counts(records.of_destroyed_qps, summary.totals);

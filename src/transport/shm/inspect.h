@@ -35,6 +35,8 @@ struct NodeSummary {
   std::vector<QpSummary> qps;
   Counts totals;  // Destroyed QPs included.
   std::array<uint64_t, roce::kCounterFields.size()> roce{};
+
+  uint64_t roce_count(os::Counter roce::Counters::*counter) const;
 };
 
 NodeSummary inspect(const engine::QpRecords& records);
