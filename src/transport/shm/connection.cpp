@@ -10,7 +10,7 @@ Connection::Connection(engine::QueuePair& qp, Peer* peer, ConnectionShare& share
       requester_(qp.requester()),
       peer_(peer),
       share_(share),
-      attempt_(++share.last_attempt) {
+      attempt_(++share.attempts[qp.number()]) {
   if (peer_ == nullptr) return;
   peer_->connections.insert(this);
   records_pushed_ = peer_->outbound->requests.produced();
@@ -37,6 +37,7 @@ void Connection::transmit() {
       break;
     }
   }
+  if (requester_.incomplete() == 0) bytes_pushed_ = 0;  // A request may fail when half pushed.
   if (records_pushed_ != records_before) peer_->notify();
 }
 

@@ -3,6 +3,7 @@
 
 #include <set>
 #include <typeinfo>
+#include <unordered_map>
 
 #include "engine/qp/queue_pair.h"
 #include "transport/shm/peer.h"
@@ -16,8 +17,9 @@ class Connection;
 struct ConnectionShare {
   bool direct_access = true;
   std::set<std::pair<os::Time, Connection*>> timers;
-  // Numbers attempts across connections, so that a reset QP ignores answers to its former self.
-  uint8_t last_attempt = 0;
+  // Each QP number's latest attempt. It outlives a connection, so that a QP that was reset ignores
+  // answers to its former self.
+  std::unordered_map<uint32_t, uint8_t> attempts;
 };
 
 class Connection final : public engine::Connection {
@@ -71,7 +73,7 @@ class Connection final : public engine::Connection {
   uint32_t silence_detail_ = 0;
   Silence silence_ = Silence::kNoSuchQp;
   Pause pause_ = Pause::kNone;
-  uint8_t attempt_;
+  uint8_t& attempt_;
   bool stalled_ = false;
 };
 
