@@ -7,8 +7,8 @@ namespace weft::engine {
 Context::Context(Device& device) : verbs_context{}, device_(device) {
   sz = sizeof(verbs_context);
   context.abi_compat = __VERBS_ABI_IS_EXTENDED;
-  context.cmd_fd = -1;
-  context.async_fd = async_events_.fd();
+  // No command goes through cmd_fd, but programs duplicate it before they try to import objects.
+  context.cmd_fd = context.async_fd = async_events_.fd();
 }
 
 Context::~Context() {

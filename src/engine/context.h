@@ -3,6 +3,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <unordered_map>
@@ -49,6 +50,9 @@ class Context : public verbs_context {
     if (handle->context != &context) os::fail(EINVAL, "the {} belongs to another context", what);
     return *static_cast<T*>(handle);
   }
+
+  // In a child of fork(), the context that stands in for this one.
+  std::atomic<ibv_context*> successor = nullptr;
 
  private:
   Device& device_;

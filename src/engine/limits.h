@@ -26,6 +26,8 @@ inline constexpr uint32_t kMaxMulticastGroups = 1024;
 inline constexpr uint32_t kMaxQpsPerMulticastGroup = 256;
 
 inline constexpr uint8_t kPortNumber = 1;
+// Programs that know no GIDs exchange this instead, and it leads to this host.
+inline constexpr uint16_t kLocalLid = 1;
 inline constexpr uint32_t kGidTableSize = 64;
 inline constexpr uint16_t kDefaultPkey = 0xffff;
 

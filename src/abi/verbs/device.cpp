@@ -160,8 +160,25 @@ WEFT_EXPORT ibv_context* ibv_open_device(ibv_device* device) {
   });
 }
 
+ibv_context* live_context(ibv_context* context) {
+  while (Node::of(context).inherited()) {
+    std::atomic<ibv_context*>& successor = Context::of(context).successor;
+    if (successor == nullptr) {
+      ibv_context* const opened = ibv_open_device(context->device);
+      if (opened == nullptr) os::fail_with_errno("open the device again after fork()");
+      ibv_context* none = nullptr;
+      if (!successor.compare_exchange_strong(none, opened)) ibv_close_device(opened);
+    }
+    context = successor;
+  }
+  return context;
+}
+
 WEFT_EXPORT int ibv_close_device(ibv_context* context) {
-  if (context != nullptr && Node::of(context).inherited()) return 0;
+  while (context != nullptr && Node::of(context).inherited()) {
+    context = Context::of(context).successor.exchange(nullptr);
+    if (context == nullptr) return 0;
+  }
   const int error = control(__func__, context, [](Context& opened) {
     Node::of(&opened.context).catch_up();
     const std::unique_ptr<Context> closed(&opened);

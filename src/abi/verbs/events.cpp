@@ -76,6 +76,8 @@ WEFT_EXPORT void ibv_ack_cq_events(ibv_cq* cq, unsigned nevents) {
 }
 
 WEFT_EXPORT int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
+  if (context != nullptr && errno_of(__func__, [&] { context = live_context(context); }) != 0)
+    return -1;
   const auto taken = wait_for_event(context, nullptr);
   if (!taken) return -1;
   *event = taken->details;

@@ -52,16 +52,25 @@ int free_window(ibv_mw* mw) {
   return destroy_object("ibv_dealloc_mw", mw->context, static_cast<engine::Window*>(mw));
 }
 
+// Adapters copy to and from their memory in whole words.
+std::span<std::byte> words_of(ibv_dm* dm, uint64_t offset, size_t length) {
+  const std::span<std::byte> range = static_cast<DeviceMemory*>(dm)->slice(offset, length);
+  if ((offset | length) % sizeof(uint32_t) != 0) {
+    os::fail(EINVAL, "offset {} and length {} must be multiples of 4", offset, length);
+  }
+  return range;
+}
+
 int copy_to_device(ibv_dm* dm, uint64_t offset, const void* source, size_t length) {
   return control("ibv_memcpy_to_dm", dm, [&](Context& /*owner*/) {
-    const std::span<std::byte> range = static_cast<DeviceMemory*>(dm)->slice(offset, length);
+    const std::span<std::byte> range = words_of(dm, offset, length);
     if (length != 0) std::memcpy(range.data(), source, length);
   });
 }
 
 int copy_from_device(void* destination, ibv_dm* dm, uint64_t offset, size_t length) {
   return control("ibv_memcpy_from_dm", dm, [&](Context& /*owner*/) {
-    const std::span<std::byte> range = static_cast<DeviceMemory*>(dm)->slice(offset, length);
+    const std::span<std::byte> range = words_of(dm, offset, length);
     if (length != 0) std::memcpy(destination, range.data(), length);
   });
 }
@@ -87,7 +96,8 @@ ibv_mr* register_device_memory(ibv_pd* pd, ibv_dm* dm, uint64_t offset, size_t l
   return creation("ibv_reg_dm_mr", pd, [&](Context& owner) -> ibv_mr* {
     if ((access & IBV_ACCESS_ZERO_BASED) == 0) os::fail(EINVAL, "it needs IBV_ACCESS_ZERO_BASED");
     auto& memory = owner.own<DeviceMemory>(dm, "device memory");
-    const engine::RegionRequest request{memory.slice(offset, length).data(), length, 0, access};
+    const engine::RegionRequest request{memory.slice(offset, length).data(), length, 0, access,
+                                        true};
     return &owner.create<Region>(domain_of(pd), request, &memory);
   });
 }

@@ -18,7 +18,7 @@ ibv_qp* create_extended_qp(ibv_context* context, ibv_qp_init_attr_ex* request) {
 }
 
 int post_sends(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** refused) {
-  return data_path(qp->context, [&] {
+  return data_path(qp->context, list, refused, [&] {
     engine::Requester& requester = QueuePair::of(qp).requester();
     const int error = post_each(
         list, refused, [&](const ibv_send_wr& request) { return requester.stage(request); });
@@ -28,7 +28,7 @@ int post_sends(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** refused) {
 }
 
 int post_receives(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** refused) {
-  return data_path(qp->context, [&] {
+  return data_path(qp->context, list, refused, [&] {
     engine::Responder& responder = QueuePair::of(qp).responder();
     return post_each(list, refused,
                      [&](const ibv_recv_wr& request) { return responder.post(request); });

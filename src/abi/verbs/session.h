@@ -37,16 +37,26 @@ ibv_context* context_of(Handle* handle) {
   return handle != nullptr ? handle->context : nullptr;
 }
 
+// In a child of fork(), an inherited context is opened anew on first use, so that it can make new
+// objects. The parent's objects stay the parent's.
+ibv_context* live_context(ibv_context* context);
+template <class Handle>
+ibv_context* live_context(Handle* handle) {
+  if (Node::of(handle->context).inherited()) {
+    os::fail(EIO, "the object was made before fork(), and belongs to the parent");
+  }
+  return handle->context;
+}
+
 // Runs `body(Context&)` as the control-path verb `call`, on the context of `handle`. Returns 0 or
 // an errno value.
 template <class Handle, class Body>
 int control(const char* call, Handle* handle, Body body) {
   return errno_of(call, [&] {
-    ibv_context* const context = &required(context_of(handle), "the object");
-    Node& node = Node::of(context);
-    if (node.inherited()) os::fail(EIO, "the object was made before fork(); open the device again");
+    required(context_of(handle), "the object");
     const os::NoCancellation no_cancellation;
-    const Session session(node);
+    ibv_context* const context = live_context(handle);
+    const Session session(Node::of(context));
     body(Context::of(context));
   });
 }
@@ -70,6 +80,13 @@ int data_path(ibv_context* context, Body body) {
   } catch (const std::exception&) {
     return ENOMEM;
   }
+}
+
+// The same for a verb that posts a list, and must name the request that it refuses.
+template <class Request, class Body>
+int data_path(ibv_context* context, Request* list, Request** refused, Body body) {
+  if (Node::of(context).inherited() && refused != nullptr) *refused = list;
+  return data_path(context, body);
 }
 
 // Calls `post_one` for each request of a list until one is refused, and reports that one.

@@ -36,7 +36,8 @@ void check_region_pages(const Grant& grant) {
 Grant grant_for(const ProtectionDomain& domain, const RegionRequest& request) {
   const uint32_t access = request.access & ~uint32_t{IBV_ACCESS_OPTIONAL_RANGE};
   check_region_access(access);
-  if (request.length == 0) os::fail(EINVAL, "a region cannot be empty");
+  if (request.length == 0 && !request.of_device_memory)
+    os::fail(EINVAL, "a region cannot be empty");
 
   const bool zero_based = (access & IBV_ACCESS_ZERO_BASED) != 0;
   const Grant grant{.domain = domain.id(),

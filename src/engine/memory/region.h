@@ -29,6 +29,7 @@ struct RegionRequest {
   size_t length = 0;
   uint64_t iova = 0;  // The address by which work requests name the first byte.
   uint32_t access = 0;
+  bool of_device_memory = false;
 };
 
 class Region : public Object, public ibv_mr {

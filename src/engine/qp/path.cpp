@@ -58,6 +58,17 @@ Path resolve_path(Device& device, const ibv_ah_attr& attributes) {
   return path;
 }
 
+AddressHandle::AddressHandle(Context& owner, ProtectionDomain& domain,
+                             const ibv_ah_attr& attributes)
+    : ibv_ah{&owner.context, &domain, owner.device().new_handle()},
+      share_(owner.device().quotas.address_handles),
+      domain_(&domain),
+      path_(resolve_path(owner.device(), attributes)) {
+  if (attributes.is_global == 0 && attributes.dlid == 0) {
+    os::fail(EINVAL, "an address handle needs a GID (is_global), or the port's LID for this host");
+  }
+}
+
 RouteHeader make_route_header(const Path& path, size_t udp_bytes) {
   if (path.source.is_v4() && path.destination.is_v4()) {
     iphdr v4{};

@@ -22,11 +22,7 @@ Path resolve_path(Device& device, const ibv_ah_attr& attributes);
 
 class AddressHandle : public Object, public ibv_ah {
  public:
-  AddressHandle(Context& owner, ProtectionDomain& domain, const ibv_ah_attr& attributes)
-      : ibv_ah{&owner.context, &domain, owner.device().new_handle()},
-        share_(owner.device().quotas.address_handles),
-        domain_(&domain),
-        path_(resolve_path(owner.device(), attributes)) {}
+  AddressHandle(Context& owner, ProtectionDomain& domain, const ibv_ah_attr& attributes);
 
   const Path& path() const { return path_; }
   uint32_t domain_id() const { return domain_->id(); }

@@ -49,8 +49,8 @@ Verdict Responder::begin(Operation operation, const RemoteRange& range, uint32_t
   if (range.length > kMaxMessageBytes) return reject_invalid("it is longer than 2 GiB");
   if ((is_atomic(operation) || operation == Operation::kAtomicWrite) &&
       (range.address % sizeof(uint64_t) != 0 || range.length != sizeof(uint64_t))) {
-    return reject_invalid(os::format("{} bytes at {:#x} are not an aligned 8-byte word",
-                                     range.length, range.address));
+    return reject_misaligned(os::format("{} bytes at {:#x} are not an aligned 8-byte word",
+                                        range.length, range.address));
   }
   std::byte* memory = nullptr;
   const Verdict verdict = translate(operation, range, srqn, memory);
@@ -111,7 +111,8 @@ Verdict Responder::atomic(const AtomicOperands& operands, uint64_t& original) {
     return verdict;
   }
   if (reinterpret_cast<uintptr_t>(memory) % sizeof(uint64_t) != 0) {
-    return reject_invalid("the word is not aligned in memory, since its region starts unaligned");
+    return reject_misaligned(
+        "the word is not aligned in memory, since its region starts unaligned");
   }
   auto* const word = reinterpret_cast<uint64_t*>(memory);
   if (operation_ == Operation::kFetchAdd) {
@@ -165,7 +166,7 @@ Verdict Responder::translate(Operation operation, const RemoteRange& range, uint
   memory = keys.translate(access);
   if (memory != nullptr) return Verdict::kAccepted;
   operation_ = operation;
-  return fail(Verdict::kAccessError, keys.explain(access));
+  return fail(Verdict::kAccessError, IBV_EVENT_QP_ACCESS_ERR, keys.explain(access));
 }
 
 Verdict Responder::store(Bytes data, bool last) {
@@ -280,15 +281,20 @@ Verdict Responder::not_ready() {
 }
 
 Verdict Responder::reject_invalid(std::string_view why) {
-  return fail(Verdict::kInvalidRequest, why);
+  return fail(Verdict::kInvalidRequest, IBV_EVENT_QP_REQ_ERR, why);
 }
 
-Verdict Responder::fail(Verdict verdict, std::string_view why) {
+// An invalid request to the requester, but an access violation on this side.
+Verdict Responder::reject_misaligned(std::string_view why) {
+  return fail(Verdict::kInvalidRequest, IBV_EVENT_QP_ACCESS_ERR, why);
+}
+
+Verdict Responder::fail(Verdict verdict, ibv_event_type event, std::string_view why) {
   os::log(os::LogLevel::kError, "{} {} a {} from its peer: {}", qp_.description(),
           qp_.reliable() ? "refused" : "dropped", name_of(operation_), why);
   qp_.record().counters.errors.add(1);
   if (!qp_.reliable()) return Verdict::kDropped;
-  qp_.fail(verdict == Verdict::kAccessError ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
+  qp_.fail(event);
   return verdict;
 }
 

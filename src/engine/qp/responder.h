@@ -86,8 +86,9 @@ class Responder {
   Verdict translate(Operation operation, const RemoteRange& range, uint32_t srqn,
                     std::byte*& memory);
   Verdict not_ready();
+  Verdict reject_misaligned(std::string_view why);
   // Each fails the QP: through an asynchronous event, or through the receive's completion.
-  Verdict fail(Verdict verdict, std::string_view why);
+  Verdict fail(Verdict verdict, ibv_event_type event, std::string_view why);
   Verdict fail_receive(Verdict verdict, ibv_wc_status status, std::string_view why);
 
   QueuePair& qp_;
