@@ -1,3 +1,15 @@
 file(GLOB_RECURSE cases CONFIGURE_DEPENDS *_test.cpp)
 weft_test_program(conformance_suite
   SOURCES fixture.cpp rxe_faults.cpp ${cases} USES weft_test_support)
+set(suite $<TARGET_FILE:conformance_suite>)
+
+foreach(transport auto ring)
+  set(run ${WEFT_COMMAND} run --transport ${transport} --)
+  weft_test(conformance_${transport} COMMAND ${run} ${suite} --gtest_filter=-Huge.* LABELS sanitize)
+  weft_test(conformance_${transport}_2gib COMMAND ${run} ${suite} --gtest_filter=Huge.* LABELS full)
+  set_tests_properties(conformance_${transport}_2gib PROPERTIES RESOURCE_LOCK gibibytes)
+endforeach()
+
+weft_test(conformance_rxe COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on-rxe ${suite} LABELS full TIMEOUT 900)
+
+weft_pytest(pyverbs_auto test_pyverbs.py)

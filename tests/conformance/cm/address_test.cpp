@@ -71,7 +71,6 @@ TEST_F(CmAddress, AddressOfAnotherHostCannotBeBound) {
 
 TEST_F(CmAddress, CallsOutOfOrderAreRefusedAndChangeNothing) {
   client = fresh();
-  EXPECT_NE(client.try_connect(), 0);
   EXPECT_NE(client.try_reject(), 0);
   must(client.try_bind(address.with_port(0)));
   EXPECT_EQ(client.try_bind(address.with_port(0)), EINVAL);
@@ -85,7 +84,8 @@ TEST_F(CmAddress, CallsOutOfOrderAreRefusedAndChangeNothing) {
   accept();
 }
 
-TEST_F(CmAddress, RouteNeedsAnAddress) {
+TEST_F(CmAddress, RouteAndConnectionNeedAnAddress) {
+  EXPECT_EQ(fresh().try_connect(), EINVAL);
   EXPECT_EQ(error_of(rdma_resolve_route(fresh().id, 1000)), EINVAL);
 }
 

@@ -104,6 +104,7 @@ TEST_F(CmConnect, DestroyingAListenerRejectsWhatItHasNotReadAndKeepsItsConnectio
 
 TEST_F(CmConnect, RequestOfAClientThatGaveUpCannotBeAccepted) {
   request();
+  server.create_qp();
   client.close();
   expect_acceptance_to_fail();
 }
@@ -293,6 +294,7 @@ TEST_F(CmDeath, OfAListenerRejectsItsRequestsAndFreesItsPort) {
 
 TEST_F(CmDeath, OfAWaitingClientSpoilsItsRequest) {
   request({}, Process::spawn());
+  server.create_qp();
   client.process.kill();
   expect_acceptance_to_fail();
 }

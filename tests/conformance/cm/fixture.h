@@ -46,7 +46,6 @@ class Listening : public Conformance {
   // Linux says nothing about a request until it is accepted.
   void expect_acceptance_to_fail() {
     server.expect_no_event();
-    server.create_qp();
     if (server.try_accept() == 0) server.expect(RDMA_CM_EVENT_REJECTED);
   }
 

@@ -78,6 +78,30 @@ TEST_F(Threads, NothingLandsOnceDeregistrationHasReturned) {
   b.process.finish();
 }
 
+TEST_F(Threads, PendingCancellationLetsPostingAndPollingFinish) {
+  open_and_connect({.with_channel = true});
+  const Side sender = a.sibling({.type = IBV_QPT_UD});
+  const Side stranger = Side::open(Process::spawn(), {.type = IBV_QPT_UD});
+  connect(sender, stranger);
+  const Request datagram = op::send({}).to(sender.address_of(stranger));
+  b.receive({});
+  int completed = 0;
+  std::jthread([&] {
+    pthread_cancel(pthread_self());
+    ibv_req_notify_cq(a.send_cq, 0);
+    sender.post(datagram);
+    a.post(op::write(a.memory, b.memory));
+    a.post(op::send({}));
+    a.post(op::write(a.memory, b.memory.at(-1, 8)));
+    const Stopwatch stopwatch;
+    for (ibv_wc completion{}; completed < 3 && stopwatch.elapsed() < kPatience;) {
+      completed += ibv_poll_cq(a.send_cq, 1, &completion);
+    }
+  }).join();
+  EXPECT_EQ(completed, 3);
+  b.memory.expect_copy_of(a.memory);
+}
+
 using Fork = Listening;
 
 TEST_F(Fork, ChildUsesTheDeviceAfreshAndTheParentGoesOn) {
@@ -101,6 +125,22 @@ TEST_F(Fork, ParentAndChildConnectToEachOther) {
   expect_delivery(parent, child);
   child.perform(op::write(child.memory, parent.memory));
   parent.memory.expect_copy_of(child.memory);
+}
+
+TEST_F(Fork, InheritedContextMakesNewObjectsButOldOnesStayTheParents) {
+  const Side parent = Side::open(Process::self());
+  const Side child = Side::on(Process::fork_self(), parent.context).sibling();
+  connect(parent, child);
+  child.process.run([inherited = parent] {
+    ibv_recv_wr receive{};
+    ibv_recv_wr* refused = nullptr;
+    EXPECT_NE(ibv_post_recv(inherited.qp, &receive, &refused), 0);
+    EXPECT_EQ(refused, &receive);
+    EXPECT_TRUE(ibv_alloc_mw(inherited.pd, IBV_MW_TYPE_1) == nullptr);
+    ibv_destroy_qp(inherited.qp);
+  });
+  expect_delivery(parent, child);
+  expect_delivery(child, parent);
 }
 
 TEST_F(Fork, WritesReachTheParentAndNotTheChildsCopy) {

@@ -147,6 +147,8 @@ TEST_F(DeviceMemory, IsReachedByCopiesAndByRequests) {
   must(ibv_memcpy_from_dm(a.memory.data, memory, 768, 128));
   a.memory.first(128).expect_copy_of(b.memory.at(1000, 128));
   EXPECT_EQ(ibv_memcpy_to_dm(memory, 1020, a.memory.data, 8), EFAULT);
+  EXPECT_EQ(ibv_memcpy_to_dm(memory, 1, a.memory.data, 8), EINVAL);
+  EXPECT_EQ(ibv_memcpy_from_dm(a.memory.data, memory, 0, 7), EINVAL);
   EXPECT_EQ(destroy(memory), EBUSY);
 }
 

@@ -215,7 +215,6 @@ TEST_F(LocalAccess, SourceDeregisteredWhileItsSendWaitsIsNotRead) {
   pause_for(kQuietPeriod);
   source.deregister();
   b.receive({});
-  b.receive(b.memory);
   a.expect(blocker);
   a.expect(send, IBV_WC_LOC_PROT_ERR);
 }

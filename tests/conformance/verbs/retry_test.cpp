@@ -176,6 +176,21 @@ TEST_F(NoAnswer, FromADeadProcessWhoseChildLivesOn) {
   expect_silence();
 }
 
+TEST_F(NoAnswer, ToAFormerConnectionIsNotTakenForAnAcknowledgement) {
+  open();
+  a.connect_to(b);
+  b.connect_to(a, {.rnr_timer = 24});  // 41 ms
+  a.post(op::send({}));
+  a.expect_no_completion();
+  b.process.freeze();
+  a.expect_no_completion(40ms);  // The first retry is now on its way.
+  a.move_to(IBV_QPS_RESET);
+  a.connect_to(b, {.send_psn = 0x200000, .timeout = 12, .retries = 1});
+  const Ticket write = a.post(op::write(a.memory.first(8), b.memory));
+  b.process.thaw();
+  a.expect(write, IBV_WC_RETRY_EXC_ERR);
+}
+
 using PeerDeath = TwoSides;
 
 TEST_F(PeerDeath, EndsASendThatWaitsForAReceive) {

@@ -83,6 +83,23 @@ TEST_F(UcError, LocalErrorStopsOnlyTheSendQueueUntilItIsResumed) {
   expect_delivery(a, b);
 }
 
+TEST_F(UcError, SendThatFailsHalfwayDoesNotSpoilTheNext) {
+  const Bytes source = a.allocate(8 * kMiB);
+  b.process.freeze();
+  a.post(op::send(source));
+  source.deregister();
+  b.process.thaw();
+  a.next_completion(a.send_cq);  // It may have been sent in time.
+  a.move_to(IBV_QPS_RTS);
+  const Bytes marker = b.allocate(8);
+  EXPECT_TRUE(eventually([&] {
+    a.perform(op::write(a.memory.first(8), marker));
+    return marker.is_copy_of(a.memory);
+  }));
+  marker.expect_copy_of(a.memory);
+  expect_delivery(a, b);
+}
+
 class Ud : public EveryWay {
  protected:
   void arrange() override { open_every_way(IBV_QPT_UD); }
@@ -211,6 +228,16 @@ TEST_F(Datagram, ReceiveWithoutRoomForTheHeaderIsALengthError) {
 
 TEST_F(Datagram, WithoutAnAddressHandleIsRefused) {
   EXPECT_EQ(a.try_post(op::send({}).to({nullptr, b.qpn, kQkey})), EINVAL);
+}
+
+TEST_F(Datagram, IsAddressedByALidAloneButNotByNothing) {
+  ibv_ah_attr path{.port_num = kPort};
+  EXPECT_EQ(error_of(ibv_create_ah(a.pd, &path)), EINVAL);
+  path.dlid = port_of(a.context).lid;
+  b.memory.first(kGrhSize).allow_changes();
+  const Ticket receive = b.receive(b.memory);
+  a.perform(op::send({}).to({own(ibv_create_ah(a.pd, &path)), b.qpn, kQkey}));
+  b.expect(receive);
 }
 
 class Lossy : public TwoSides {
