@@ -15,7 +15,8 @@ def figure(client: Process, unit: str, least_bytes: int) -> float:
     totals = roce.totals(client)
     if max(totals["bytes_sent"], totals["bytes_received"]) < least_bytes:
         raise ProgramError(f"RoCE did not carry the data\n{client.describe()}")
-    return perftest_figure(client.output, unit)
+    # The totals can land in the middle of perftest's last line.
+    return perftest_figure(client.output.replace("weft: ", "\n"), unit)
 
 
 def over_roce(program: str, size: int, mtu: int = 1500, loss: float = 0) -> Measurement:

@@ -29,7 +29,7 @@ class _Namespace:
 
 @dataclass(frozen=True)
 class Host:
-    name: str
+    name: str  # Also that of its fabric.
     address: str
     address6: str
     enter: list[str]  # Put before a command to run it on this host.
@@ -53,7 +53,7 @@ class Network:
     def _add_host(self, number: int, mtu: int) -> Host:
         namespace = _Namespace()
         self._namespaces.append(namespace)
-        host = Host(f"host{number}", f"10.78.0.{number}", f"fd78::{number}", namespace.enter)
+        host = Host(f"h{number}-{namespace.pid}", f"10.78.0.{number}", f"fd78::{number}", namespace.enter)
         self._namespaces[0].configure(
             f"link add {host.name} mtu {mtu} type veth"
             f" peer name {host.interface} mtu {mtu} netns {namespace.pid}",

@@ -84,8 +84,7 @@ def test_the_interface_gives_the_mtu_and_the_first_gid(sandbox, hosts):
     assert "active_mtu: 1024 (3)" in lines
     assert f"GID[ 0]: ::ffff:{hosts[0].address}, RoCE v2" in lines
     with Network(1, mtu=9000) as jumbo:
-        report = sandbox.run("ibv_devinfo", host=jumbo.hosts[0], flags=NET,
-                             env={"WEFT_FABRIC": "jumbo"})
+        report = sandbox.run("ibv_devinfo", host=jumbo.hosts[0], flags=NET)
     assert "active_mtu: 4096 (5)" in " ".join(report.split())
 
 

@@ -12,6 +12,8 @@ RXE_LAB = Path(__file__).parents[2] / "tools/rxe-lab"
 GUEST = {4: "10.77.0.2", 6: "fd77::2"}
 WEFT = {4: "10.77.0.1", 6: "fd77::1"}
 GUEST_GID = 1  # Its IPv4 address. For weft that is GID 0.
+UDADDY_PORT = 7174
+FAULTS = "--fault drop=0.03,dup=0.03,reorder=0.03,corrupt=0.02"
 
 
 class Lab:
@@ -37,12 +39,12 @@ class Lab:
         server.wait_for_output("IS LISTENING")
         return server
 
-    def pair(self, role, server, client, listener, family=4, flags=""):
+    def pair(self, role, server, client, listener, family=4, flags="", port=None):
         """Runs the two commands, with weft in `role`. Returns weft's output, and the guest's.
 
         In them, {address} and {port} are the server's, and {gid} is an index for IPv4.
         """
-        port = self.sandbox.free_port()
+        port = port or self.sandbox.free_port()
         address = (WEFT if role == "server" else GUEST)[family]
         ours, theirs = (server, client) if role == "server" else (client, server)
         ours = ours.format(address=address, port=port, gid=0)
@@ -97,13 +99,18 @@ def test_rping(lab, role, family):
     rping(lab, role, 3501, family)
 
 
-def test_rping_through_loss(lab, role):
-    rping(lab, role, 60_000, flags="--fault drop=0.03,dup=0.03,reorder=0.03,corrupt=0.02")
+def test_slow_rping_through_faults(lab, role):
+    """Slow, since the guest waits for seconds after a lost answer."""
+    rping(lab, role, 60_000, flags=FAULTS)
 
 
-@pytest.mark.parametrize("program", ["ucmatose", "udaddy"])
-def test_connection_management(lab, role, program):
-    outputs = lab.pair(role, f"{program} -p {{port}}", f"{program} -p {{port}} -s {{address}}", "rdma")
+def test_ucmatose(lab, role):
+    outputs = lab.pair(role, "ucmatose -p {port}", "ucmatose -p {port} -s {address}", "rdma")
+    assert all("data transfers complete" in output for output in outputs)
+
+
+def test_udaddy(lab, role):
+    outputs = lab.pair(role, "udaddy", "udaddy -s {address}", "rdma", port=UDADDY_PORT)
     assert all("data transfers complete" in output for output in outputs)
 
 
@@ -119,4 +126,11 @@ def test_bandwidth(lab, role, verb):
     size = "" if verb == "atomic" else "-s 100000"
     server = f"ib_{verb}_bw -F -n 20 {size} -x {{gid}} -p {{port}}"
     outputs = lab.pair(role, server, server + " {address}", "tcp")
+    assert all("BW average" in output for output in outputs)
+
+
+@pytest.mark.parametrize("verb", ["write", "read"])
+def test_slow_bandwidth_through_faults(lab, role, verb):
+    server = f"ib_{verb}_bw -F -n 5 -s 100000 -x {{gid}} -p {{port}}"
+    outputs = lab.pair(role, server, server + " {address}", "tcp", flags=FAULTS)
     assert all("BW average" in output for output in outputs)
