@@ -5,28 +5,6 @@
 
 namespace weft::engine {
 
-bool Buffers::resolve(const KeyTable& keys, std::span<const ibv_sge> list, uint64_t offset,
-                      uint64_t length, Access& access) {
-  count_ = 0;
-  size_ = length;
-  for (const ibv_sge& sge : list) {
-    if (length == 0) break;
-    if (offset >= sge.length) {
-      offset -= sge.length;
-      continue;
-    }
-    access.key = sge.lkey;
-    access.address = sge.addr + offset;
-    access.length = std::min(length, sge.length - offset);
-    std::byte* const memory = keys.translate(access);
-    if (memory == nullptr) return false;
-    pieces_[count_++] = {memory, access.length};
-    length -= access.length;
-    offset = 0;
-  }
-  return true;
-}
-
 // The string instruction that memcpy would use fetches too few lines ahead to hide their distance.
 void copy_long_incoming(std::byte* destination, const std::byte* source, size_t length) {
   constexpr size_t kLine = 64;

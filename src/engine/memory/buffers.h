@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstring>
@@ -66,6 +67,28 @@ class Buffers {
   size_t count_ = 0;
   size_t size_ = 0;
 };
+
+inline bool Buffers::resolve(const KeyTable& keys, std::span<const ibv_sge> list, uint64_t offset,
+                             uint64_t length, Access& access) {
+  count_ = 0;
+  size_ = length;
+  for (const ibv_sge& sge : list) {
+    if (length == 0) break;
+    if (offset >= sge.length) {
+      offset -= sge.length;
+      continue;
+    }
+    access.key = sge.lkey;
+    access.address = sge.addr + offset;
+    access.length = std::min(length, sge.length - offset);
+    std::byte* const memory = keys.translate(access);
+    if (memory == nullptr) return false;
+    pieces_[count_++] = {memory, access.length};
+    length -= access.length;
+    offset = 0;
+  }
+  return true;
+}
 
 inline uint64_t total_length(std::span<const ibv_sge> list) {
   uint64_t total = 0;

@@ -56,8 +56,13 @@ class QueuePair : public Object, public ExtendedQp {
   // ---- For the requester and responder.
 
   // Adds a completion to `cq`. If that has overflowed, the QP fails.
-  void report(CompletionQueue& cq, const Completion& completion, bool solicited) {
-    if (!cq.push(completion, solicited)) fail(IBV_EVENT_QP_FATAL);
+  template <class Fill>
+  void report(CompletionQueue& cq, bool solicited, Fill fill) {
+    const bool pushed = cq.push(solicited, [&](Completion& completion) {
+      completion.wc.qp_num = number();
+      fill(completion);
+    });
+    if (!pushed) fail(IBV_EVENT_QP_FATAL);
   }
   void raise(ibv_event_type event);
   // A request has arrived in RTR.

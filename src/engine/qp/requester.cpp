@@ -182,15 +182,16 @@ void Requester::retire_oldest(ibv_wc_status status) {
   ++unreported_;
   if (!request.signalled && status == IBV_WC_SUCCESS) return;
 
-  Completion completion{.wc = {.wr_id = request.wr_id, .status = status, .qp_num = qp_.number()},
-                        .occupied_slots = &occupied_,
-                        .slots = std::exchange(unreported_, 0)};
-  if (status ==
-      IBV_WC_SUCCESS) {  // Otherwise these are undefined, and programs must not need them.
+  qp_.report(*cq_, false, [&](Completion& completion) {
+    completion.occupied_slots = &occupied_;
+    completion.slots = std::exchange(unreported_, 0);
+    completion.wc.wr_id = request.wr_id;
+    completion.wc.status = status;
+    // After a failure the rest is undefined, and programs must not need it.
+    if (status != IBV_WC_SUCCESS) return;
     completion.wc.opcode = traits_of(request.operation).completes_as;
     completion.wc.byte_len = request.length;
-  }
-  qp_.report(*cq_, completion, false);
+  });
 }
 
 bool Requester::spend_retry(std::string_view why) {

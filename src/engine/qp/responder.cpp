@@ -65,8 +65,8 @@ Verdict Responder::place(Bytes data) {
 }
 
 Verdict Responder::finish(Bytes data, const Trailer& trailer) {
-  ibv_wc completion{.opcode = IBV_WC_RECV};
-  if (operation_ == Operation::kSend) {
+  const bool is_send = operation_ == Operation::kSend;
+  if (is_send) {
     if (const Verdict verdict = scatter(data); verdict != Verdict::kAccepted) return verdict;
   } else {
     const bool completes = trailer.kind == Trailer::Kind::kImmediate;
@@ -74,7 +74,6 @@ Verdict Responder::finish(Bytes data, const Trailer& trailer) {
     if (const Verdict verdict = store(data, true); verdict != Verdict::kAccepted) return verdict;
     qp_.record().counters.served.count(placed_);
     if (!completes) return Verdict::kAccepted;
-    completion.opcode = IBV_WC_RECV_RDMA_WITH_IMM;
   }
 
   if (trailer.kind == Trailer::Kind::kInvalidate) {
@@ -83,8 +82,7 @@ Verdict Responder::finish(Bytes data, const Trailer& trailer) {
       return fail_receive(Verdict::kInvalidRequest, IBV_WC_MW_BIND_ERR, *fault);
     }
   }
-  completion.src_qp = qp_.attributes().dest_qp_num;
-  deliver(completion, trailer);
+  deliver(is_send ? IBV_WC_RECV : IBV_WC_RECV_RDMA_WITH_IMM, qp_.attributes().dest_qp_num, trailer);
   return Verdict::kAccepted;
 }
 
@@ -141,8 +139,7 @@ void Responder::receive(const IncomingDatagram& datagram) {
   placed_ = 0;
   if (scatter(datagram.route) == Verdict::kAccepted &&
       scatter(datagram.payload) == Verdict::kAccepted) {
-    deliver({.opcode = IBV_WC_RECV, .src_qp = datagram.source_qpn, .wc_flags = IBV_WC_GRH},
-            datagram.trailer);
+    deliver(IBV_WC_RECV, datagram.source_qpn, datagram.trailer);
   }
 }
 
@@ -238,31 +235,41 @@ void Responder::release_receive() {
   if (!cq_) srq_ = {};
 }
 
-void Responder::deliver(ibv_wc completion, const Trailer& trailer) {
-  completion.byte_len = static_cast<uint32_t>(placed_);
-  if (trailer.kind != Trailer::Kind::kNothing) {
-    completion.imm_data = trailer.value;
-    completion.wc_flags |=
-        trailer.kind == Trailer::Kind::kImmediate ? IBV_WC_WITH_IMM : IBV_WC_WITH_INV;
-  }
-  if (completion.opcode == IBV_WC_RECV) qp_.record().counters.received.count(placed_);
-  complete_receive(completion, trailer.solicited);
-}
-
-void Responder::complete_receive(const ibv_wc& result, bool solicited) {
-  Completion completion{.wc = result, .occupied_slots = &source_queue().occupied, .slots = 1};
-  completion.wc.wr_id = receive_wr_id_;
-  completion.wc.qp_num = qp_.number();
+template <class Fill>
+void Responder::complete_receive(bool solicited, Fill fill) {
   CompletionQueue& cq = cq_ ? *cq_ : *srq_->xrc_cq();
+  uint32_t& occupied = source_queue().occupied;
   has_receive_ = false;
   if (!cq_) srq_ = {};
-  qp_.report(cq, completion, solicited);
+  qp_.report(cq, solicited, [&](Completion& completion) {
+    completion.occupied_slots = &occupied;
+    completion.slots = 1;
+    completion.wc.wr_id = receive_wr_id_;
+    fill(completion.wc);
+  });
+}
+
+void Responder::deliver(ibv_wc_opcode opcode, uint32_t source_qpn, const Trailer& trailer) {
+  if (opcode == IBV_WC_RECV) qp_.record().counters.received.count(placed_);
+  complete_receive(trailer.solicited, [&](ibv_wc& wc) {
+    wc.opcode = opcode;
+    wc.byte_len = static_cast<uint32_t>(placed_);
+    wc.src_qp = source_qpn;
+    if (qp_.type() == IBV_QPT_UD) wc.wc_flags = IBV_WC_GRH;
+    if (trailer.kind == Trailer::Kind::kNothing) return;
+    wc.imm_data = trailer.value;
+    wc.wc_flags |= trailer.kind == Trailer::Kind::kImmediate ? IBV_WC_WITH_IMM : IBV_WC_WITH_INV;
+  });
+}
+
+void Responder::abort_receive(ibv_wc_status status) {
+  complete_receive(false, [status](ibv_wc& wc) { wc.status = status; });
 }
 
 void Responder::flush() {
   // An SRQ keeps the receives that this QP has not taken.
   while (has_receive_ || (queue_.waiting() != 0 && claim_receive())) {
-    complete_receive({.status = IBV_WC_WR_FLUSH_ERR}, false);
+    abort_receive(IBV_WC_WR_FLUSH_ERR);
   }
 }
 
@@ -302,7 +309,7 @@ Verdict Responder::fail_receive(Verdict verdict, ibv_wc_status status, std::stri
   os::log(os::LogLevel::kError, "{}: a receive (wr_id {:#x}) failed with \"{}\": {}",
           qp_.description(), receive_wr_id_, name_of(status), why);
   qp_.record().counters.errors.add(1);
-  complete_receive({.status = status}, false);
+  abort_receive(status);
   qp_.enter_error();
   return qp_.reliable() ? verdict : Verdict::kDropped;
 }

@@ -78,8 +78,10 @@ class Responder {
   bool claim_receive();
   void release_receive();
   ReceiveQueue& source_queue();
-  void deliver(ibv_wc completion, const Trailer& trailer);
-  void complete_receive(const ibv_wc& result, bool solicited);
+  template <class Fill>
+  void complete_receive(bool solicited, Fill fill);
+  void deliver(ibv_wc_opcode opcode, uint32_t source_qpn, const Trailer& trailer);
+  void abort_receive(ibv_wc_status status);
   Verdict scatter(Bytes data);
   Verdict store(Bytes data, bool last);
   Access access_for(Operation operation, const RemoteRange& range, uint32_t srqn) const;

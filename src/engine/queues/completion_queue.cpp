@@ -42,20 +42,13 @@ CompletionQueue::~CompletionQueue() {
   --channel_->refcnt;
 }
 
-bool CompletionQueue::push(const Completion& completion, bool solicited) {
-  if ((overflowed_ || size() == entries_.count() - 1) && !make_room()) return false;
-
-  const uint32_t index = pushed_.load(std::memory_order_relaxed);
-  entries_[index] = completion;
-  if (timestamps_) entries_[index].timestamp_ns = os::now().time_since_epoch().count();
-  pushed_.store(index + 1, std::memory_order_relaxed);
-
-  if (armed_ == Armed::kNo) return true;
+void CompletionQueue::stamp_and_notify(Completion& completion, bool solicited) {
+  if (timestamps_) completion.timestamp_ns = os::now().time_since_epoch().count();
+  if (armed_ == Armed::kNo) return;
   if (armed_ == Armed::kForAny || solicited || completion.wc.status != IBV_WC_SUCCESS) {
     armed_ = Armed::kNo;
     if (channel_) channel_->events.push({this, {.element = {.cq = plain()}}});
   }
-  return true;
 }
 
 bool CompletionQueue::make_room() {

@@ -57,8 +57,19 @@ class CompletionQueue : public Object, public ExtendedCq {
     return pushed_.load(std::memory_order_relaxed) - popped_.load(std::memory_order_relaxed);
   }
 
+  // Adds a completion, which `fill` writes in place: copying one just built stalls the processor.
   // False if the CQ has overflowed, which is for good.
-  bool push(const Completion& completion, bool solicited);
+  template <class Fill>
+  bool push(bool solicited, Fill fill) {
+    if ((overflowed_ || size() == entries_.count() - 1) && !make_room()) return false;
+    const uint32_t index = pushed_.load(std::memory_order_relaxed);
+    Completion& completion = entries_[index];
+    completion.wc = {};
+    fill(completion);
+    pushed_.store(index + 1, std::memory_order_relaxed);
+    if (timestamps_ || armed_ != Armed::kNo) stamp_and_notify(completion, solicited);
+    return true;
+  }
 
   // The CQ must not be empty. The result is valid until the next push.
   const Completion& pop() {
@@ -81,6 +92,7 @@ class CompletionQueue : public Object, public ExtendedCq {
   enum class Armed { kNo, kForSolicited, kForAny };
 
   bool make_room();
+  void stamp_and_notify(Completion& completion, bool solicited);
 
   Context& owner_;
   Quota::Share share_;

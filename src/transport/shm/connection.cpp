@@ -67,15 +67,20 @@ bool Connection::push_records(engine::SendRequest& request) {
   Producer<RequestHeader>& ring = peer_->outbound->requests;
   const bool atomic = engine::is_atomic(request.operation);
   const uint32_t data_bytes = request.operation < engine::Operation::kRead ? request.length : 0;
-  RequestHeader header{.dest_qpn = qp_.attributes().dest_qp_num,
-                       .psn = request.psn,
-                       .source_qpn = qp_.number(),
-                       .attempt = attempt_,
-                       .operation = request.operation,
-                       .qp_type = static_cast<uint8_t>(qp_.type()),
-                       .range = request.remote.range};
-  header.mtu = qp_.attributes().path_mtu & 7U;
-  header.set_trailer(request.trailer);
+  const auto header = [&] {
+    return RequestHeader{.dest_qpn = qp_.attributes().dest_qp_num,
+                         .psn = request.psn,
+                         .offset = bytes_pushed_,
+                         .source_qpn = qp_.number(),
+                         .trailer_value = request.trailer.value,
+                         .attempt = attempt_,
+                         .operation = request.operation,
+                         .trailer_kind = request.trailer.kind,
+                         .solicited = request.trailer.solicited,
+                         .mtu = static_cast<uint8_t>(qp_.attributes().path_mtu & 7U),
+                         .qp_type = static_cast<uint8_t>(qp_.type()),
+                         .range = request.remote.range};
+  };
 
   do {
     const uint32_t bytes = std::min(data_bytes - bytes_pushed_, kMaxFragmentBytes);
@@ -92,7 +97,6 @@ bool Connection::push_records(engine::SendRequest& request) {
       bytes_pushed_ = 0;
       return false;
     }
-    header.offset = bytes_pushed_;
     if (qp_.type() == IBV_QPT_XRC_SEND) ring.next_slot().xrc_srqn = request.xrc_srqn;
     ring.push(header, {}, payload.pieces());
     records_pushed_ = ring.produced();

@@ -43,7 +43,7 @@ transport::Activity Peer::progress() {
 bool Peer::take_responses() {
   const uint32_t count = outbound->responses.available(kRingSlots);
   if (count == 0) return false;
-  const bool peer_waits = outbound->responses.consume(
+  outbound->responses.consume(
       count, [this](const Slot<ResponseHeader>& slot, engine::Bytes payload) {
         engine::QueuePair* const qp = device_.qps().find(slot.header.dest_qpn);
         Connection* const connection = qp != nullptr ? Connection::of(*qp) : nullptr;
@@ -51,7 +51,7 @@ bool Peer::take_responses() {
           connection->on_response(slot.header, payload);
         }
       });
-  if (peer_waits) notify();
+  if (outbound->responses.release()) notify();
   return true;
 }
 
@@ -99,11 +99,15 @@ void Peer::send(const engine::Datagram& datagram) {
   dropping_datagrams_ = false;
   datagram_deadline_ = os::kNever;
 
-  RequestHeader header{.dest_qpn = datagram.target.qpn,
-                       .source_qpn = datagram.source_qpn,
-                       .qp_type = IBV_QPT_UD,
-                       .range = {.key = datagram.target.qkey}};
-  header.set_trailer(datagram.trailer);
+  const auto header = [&] {
+    return RequestHeader{.dest_qpn = datagram.target.qpn,
+                         .source_qpn = datagram.source_qpn,
+                         .trailer_value = datagram.trailer.value,
+                         .trailer_kind = datagram.trailer.kind,
+                         .solicited = datagram.trailer.solicited,
+                         .qp_type = IBV_QPT_UD,
+                         .range = {.key = datagram.target.qkey}};
+  };
   // What RoCEv2 would put around the payload: UDP, BTH, DETH, any immediate data, padding, ICRC.
   const bool immediate = datagram.trailer.kind == engine::Trailer::Kind::kImmediate;
   const size_t udp_bytes =

@@ -40,16 +40,11 @@ struct RequestHeader {
   engine::Operation operation;
   engine::Trailer::Kind trailer_kind : 2;
   bool solicited : 1;
-  uint8_t mtu : 3;            // An ibv_mtu.
+  uint8_t mtu : 5;            // An ibv_mtu.
   uint8_t qp_type;            // An ibv_qp_type.
   engine::RemoteRange range;  // A send uses its length; UD also puts its Q_Key in it.
 
   engine::Trailer trailer() const { return {trailer_value, trailer_kind, solicited}; }
-  void set_trailer(const engine::Trailer& trailer) {
-    trailer_value = trailer.value;
-    trailer_kind = trailer.kind;
-    solicited = trailer.solicited;
-  }
 };
 
 // A UD record's payload starts with this.

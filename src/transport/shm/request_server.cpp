@@ -28,10 +28,11 @@ RequestServer::Outcome RequestServer::serve(uint32_t requests) {
   one_sided_ = false;
   Outcome outcome;
   if (requests != 0) {
-    outcome.ring_peer = requests_.consume(
-        requests,
-        [this](const Slot<RequestHeader>& slot, engine::Bytes payload) { handle(slot, payload); });
+    requests_.consume(requests, [this](const Slot<RequestHeader>& slot, engine::Bytes payload) {
+      handle(slot, payload);
+    });
     send_pending_ack();
+    outcome.ring_peer = requests_.release();
   }
   while (!owed_.empty() && send(owed_.front())) owed_.pop_front();
 
@@ -43,20 +44,20 @@ RequestServer::Outcome RequestServer::serve(uint32_t requests) {
 }
 
 void RequestServer::handle(const Slot<RequestHeader>& slot, engine::Bytes payload) {
-  const RequestHeader request = slot.header;
+  const RequestHeader& request = slot.header;
   if (request.qp_type == IBV_QPT_UD) return handle_datagram(request, payload);
   engine::QueuePair* const qp = device_.qps().find(request.dest_qpn);
   if (!admit(request, qp)) return;
 
-  Owed owed{answer_to(request, Answer::kAck), request.operation, request.dest_qpn,
-            request.qp_type == IBV_QPT_XRC_SEND ? slot.xrc_srqn : 0, request.range};
+  const uint32_t srqn = request.qp_type == IBV_QPT_XRC_SEND ? slot.xrc_srqn : 0;
+  uint64_t atomic_result = 0;
   const auto end = static_cast<uint32_t>(request.offset + payload.size());
   const bool last = engine::needs_response(request.operation) || end >= request.range.length;
   one_sided_ |= request.operation != Operation::kSend || !last;
 
-  Verdict verdict = request.offset == 0 ? begin(request, *qp, owed.srqn) : Verdict::kAccepted;
+  Verdict verdict = request.offset == 0 ? begin(request, *qp, srqn) : Verdict::kAccepted;
   if (verdict == Verdict::kAccepted) {
-    verdict = last ? execute(request, *qp, payload, owed) : qp->responder().place(payload);
+    verdict = last ? execute(request, *qp, payload, atomic_result) : qp->responder().place(payload);
   }
   const bool accepted = verdict == Verdict::kAccepted;
   Connection::of(*qp)->incoming = {request.source_qpn, request.psn, accepted && !last ? end : 0};
@@ -71,11 +72,15 @@ void RequestServer::handle(const Slot<RequestHeader>& slot, engine::Bytes payloa
   if (qp->attributes().dest_qp_num != request.source_qpn) {
     return stay_silent(request, Silence::kOtherPeer, qp->attributes().dest_qp_num);
   }
-  if (!accepted) {
-    owed.header.answer = Answer::kNak;
-    owed.header.verdict = verdict;
-    owed.header.detail = qp->attributes().min_rnr_timer;
-  }
+  if (accepted && !engine::needs_response(request.operation)) return acknowledge(request);
+  Owed owed{answer_to(request, accepted ? Answer::kData : Answer::kNak),
+            request.operation,
+            request.dest_qpn,
+            srqn,
+            request.range,
+            atomic_result};
+  owed.header.verdict = verdict;
+  owed.header.detail = qp->attributes().min_rnr_timer;
   answer(owed);
 }
 
@@ -129,15 +134,14 @@ Verdict RequestServer::begin(const RequestHeader& request, engine::QueuePair& qp
 }
 
 Verdict RequestServer::execute(const RequestHeader& request, engine::QueuePair& qp,
-                               engine::Bytes payload, Owed& answer) {
-  if (engine::needs_response(request.operation)) answer.header.answer = Answer::kData;
+                               engine::Bytes payload, uint64_t& atomic_result) {
   if (request.operation == Operation::kRead) return Verdict::kAccepted;
   if (!engine::is_atomic(request.operation))
     return qp.responder().finish(payload, request.trailer());
 
   engine::AtomicOperands operands{};
   std::memcpy(&operands, payload.data(), sizeof operands);
-  return qp.responder().atomic(operands, answer.atomic_result);
+  return qp.responder().atomic(operands, atomic_result);
 }
 
 void RequestServer::stay_silent(const RequestHeader& request, Silence why, uint32_t detail) {
@@ -150,23 +154,28 @@ void RequestServer::stay_silent(const RequestHeader& request, Silence why, uint3
 
 // ---- Sending answers, in order.
 
-void RequestServer::answer(const Owed& owed) {
-  const ResponseHeader& header = owed.header;
-  const bool is_ack = header.answer == Answer::kAck;
-  if (pending_ack_ && !(is_ack && pending_ack_->dest_qpn == header.dest_qpn &&
-                        pending_ack_->attempt == header.attempt)) {
+void RequestServer::acknowledge(const RequestHeader& request) {
+  if (unacknowledged_ != nullptr && (unacknowledged_->source_qpn != request.source_qpn ||
+                                     unacknowledged_->attempt != request.attempt)) {
     send_pending_ack();
   }
-  if (is_ack) {
-    pending_ack_ = header;
-  } else {
-    send_or_owe(owed);
-  }
+  unacknowledged_ = &request;
+}
+
+void RequestServer::answer(const Owed& owed) {
+  send_pending_ack();
+  send_or_owe(owed);
 }
 
 void RequestServer::send_pending_ack() {
-  if (pending_ack_) send_or_owe({*pending_ack_});
-  pending_ack_.reset();
+  const RequestHeader* const request = std::exchange(unacknowledged_, nullptr);
+  if (request == nullptr) return;
+  const auto ack = [request] { return answer_to(*request, Answer::kAck); };
+  if (owed_.empty() && responses_.has_room(0)) {
+    responses_.push(ack, {});
+  } else {
+    owed_.push_back({ack()});
+  }
 }
 
 void RequestServer::send_or_owe(Owed owed) {
@@ -179,7 +188,8 @@ bool RequestServer::send(Owed& owed) {
 
   const uint32_t bytes = data && engine::is_atomic(owed.operation) ? sizeof owed.atomic_result : 0;
   if (!responses_.has_room(bytes)) return false;
-  responses_.push(owed.header, std::as_bytes(std::span(&owed.atomic_result, 1)).first(bytes));
+  responses_.push([&] { return owed.header; },
+                  std::as_bytes(std::span(&owed.atomic_result, 1)).first(bytes));
   return true;
 }
 
@@ -203,7 +213,7 @@ bool RequestServer::send_read_data(Owed& owed) {
       header.answer = Answer::kNak;
       return send(owed);
     }
-    responses_.push(header, data);
+    responses_.push([&] { return header; }, data);
     header.offset += bytes;
   } while (header.offset != owed.range.length);
   return true;

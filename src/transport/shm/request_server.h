@@ -2,7 +2,6 @@
 #pragma once
 
 #include <deque>
-#include <optional>
 
 #include "engine/qp/queue_pair.h"
 #include "transport/shm/link.h"
@@ -48,9 +47,10 @@ class RequestServer {
   bool admit(const RequestHeader& request, engine::QueuePair* qp);
   engine::Verdict begin(const RequestHeader& request, engine::QueuePair& qp, uint32_t srqn);
   engine::Verdict execute(const RequestHeader& request, engine::QueuePair& qp,
-                          engine::Bytes payload, Owed& answer);
+                          engine::Bytes payload, uint64_t& atomic_result);
   void stay_silent(const RequestHeader& request, Silence why, uint32_t detail);
 
+  void acknowledge(const RequestHeader& request);
   void answer(const Owed& owed);
   void send_pending_ack();
   void send_or_owe(Owed owed);
@@ -61,7 +61,9 @@ class RequestServer {
   Link link_;
   Consumer<RequestHeader> requests_;
   Producer<ResponseHeader> responses_;
-  std::optional<ResponseHeader> pending_ack_;  // One stands for a run of requests from one QP.
+  // One acknowledgement stands for a run of requests from one QP. This is the last of them, in the
+  // ring, so it is answered before its slot is released.
+  const RequestHeader* unacknowledged_ = nullptr;
   std::deque<Owed> owed_;
   bool one_sided_ = false;
 };

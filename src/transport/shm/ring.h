@@ -9,6 +9,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <new>
 #include <span>
 
 #include "engine/memory/buffers.h"
@@ -68,7 +69,9 @@ class Producer {
   }
 
   // Adds a record, for which there must be room. Its payload is `prefix`, and then `pieces`.
-  void push(const Header& header, engine::Bytes prefix, std::span<const iovec> pieces = {}) {
+  // `make_header` returns the header, which is then built in place.
+  template <class MakeHeader>
+  void push(MakeHeader make_header, engine::Bytes prefix, std::span<const iovec> pieces = {}) {
     auto payload_bytes = static_cast<uint32_t>(prefix.size());
     for (const iovec& piece : pieces) payload_bytes += static_cast<uint32_t>(piece.iov_len);
 
@@ -86,9 +89,11 @@ class Producer {
       to += piece.iov_len;
     }
     slot.payload_bytes = payload_bytes;
-    slot.header = header;
+    new (&slot.header) Header(make_header());
     slot.stamp.store(++produced_, std::memory_order_release);
-    prefetch_for_write(&ring_.slots[(produced_ + kSlotsToPrefetch) % kRingSlots]);
+    for (uint32_t ahead = 1; ahead <= kSlotsToPrefetch; ++ahead) {
+ prefetch_for_write(&ring_.slots[(produced_ + ahead) % kRingSlots]);
+}
   }
 
   Slot<Header>& next_slot() { return ring_.slots[produced_ % kRingSlots]; }
@@ -101,7 +106,7 @@ class Producer {
   }
 
  private:
-  // Far enough ahead that a consumer who has caught up is not polling that slot.
+  // The consumer polls the next slot, and its speculation keeps taking back those that follow.
   static constexpr uint32_t kSlotsToPrefetch = 4;
 
   bool fits(uint32_t payload_bytes) const {
@@ -138,10 +143,9 @@ class Consumer {
     return count;
   }
 
-  // Calls `handle(slot, payload)` for `count` waiting records, or fewer if they are long. Returns
-  // whether the producer's bell should be rung.
+  // Calls `handle(slot, payload)` for `count` waiting records, or fewer if they are long.
   template <class Handle>
-  bool consume(uint32_t count, Handle handle) {
+  void consume(uint32_t count, Handle handle) {
     const uint32_t bytes_before = bytes_consumed_;
     for (; count != 0 && bytes_consumed_ - bytes_before < kBytesPerBatch; --count) {
       const Slot<Header>& slot = slot_at(0);
@@ -155,6 +159,10 @@ class Consumer {
       ++consumed_;
       handle(slot, std::span(payload, bytes));
     }
+  }
+
+  // Gives the consumed records' room back. Returns whether the producer's bell should be rung.
+  bool release() {
     ring_.bytes_consumed.store(bytes_consumed_, std::memory_order_release);
     ring_.slots_consumed.store(consumed_);
     return ring_.producer_waits.load() && ring_.producer_waits.exchange(false);

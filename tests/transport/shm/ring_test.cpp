@@ -28,7 +28,7 @@ TEST_F(Rings, CarryRecordsOfEverySizeAcrossManyLaps) {
     const auto bytes = static_cast<uint32_t>(random() % limits[random() % 4]);
     if (random() % 64 != 0 && producer.has_room(bytes)) {
       sent.push_back(engine::Bytes(noise).subspan(random() % kMaxFragmentBytes, bytes));
-      producer.push({.offset = producer.produced()}, sent.back());
+      producer.push([&] { return ResponseHeader{.offset = producer.produced()}; }, sent.back());
       continue;
     }
     consumer.consume(
@@ -38,17 +38,22 @@ TEST_F(Rings, CarryRecordsOfEverySizeAcrossManyLaps) {
           EXPECT_EQ(std::memcmp(payload.data(), sent.front().data(), payload.size()), 0);
           sent.pop_front();
         });
+    consumer.release();
   }
 }
 
 TEST_F(Rings, AskForTheBellOnlyAfterFillingUp) {
-  const auto consume_one = [&] { return consumer.consume(1, [](auto&&...) {}); };
-  producer.push({}, {});
+  const auto consume_one = [&] {
+    consumer.consume(1, [](auto&&...) {});
+    return consumer.release();
+  };
+  const auto header = [] { return ResponseHeader{}; };
+  producer.push(header, {});
   EXPECT_FALSE(producer.consumed(1));
   EXPECT_FALSE(consume_one());
   EXPECT_TRUE(producer.consumed(1));
 
-  while (producer.has_room(0)) producer.push({}, {});
+  while (producer.has_room(0)) producer.push(header, {});
   EXPECT_EQ(consumer.available(2 * kRingSlots), kRingSlots);
   EXPECT_TRUE(consume_one());
   EXPECT_FALSE(consume_one());
