@@ -6,6 +6,7 @@
 namespace weft::broker {
 namespace {
 
+constexpr auto kRelistenPatience = std::chrono::seconds(1);
 constexpr uint8_t kXrcExtension = 1;
 
 // Encoded as enum ibv_mtu, where 1 is 256 bytes.
@@ -47,7 +48,12 @@ void CmService::receive(const net::IncomingMad& mad) {
   pump(&mad.via);
 }
 
+os::Time CmService::next_deadline() const {
+  return std::min(machine_.next_deadline(), held_.empty() ? os::kNever : held_.begin()->first);
+}
+
 void CmService::handle_deadline() {
+  if (!held_.empty() && held_.begin()->first <= os::now()) retry_held_requests();
   machine_.handle_deadline(os::now());
   pump();
 }
@@ -61,7 +67,7 @@ void CmService::pump(net::Membership* arrival) {
     const auto event = machine_.poll_event();
     if (!event) return;
     if (event->kind == cm::EventKind::kRequest) {
-      route_request(*event, arrival);
+      route_request(event->id, arrival, os::now() + kRelistenPatience);
     } else if (event->kind == cm::EventKind::kFinished) {
       carriers_.erase(event->id);
     } else if (const auto owner = owners_.find(event->id); owner != owners_.end()) {
@@ -90,21 +96,54 @@ void CmService::notify(const Endpoint& endpoint, const cm::Event& event, Handle 
   unflushed_.insert(endpoint.session);
 }
 
-void CmService::route_request(const cm::Event& event, const net::Membership* arrival) {
-  const cm::Record& request = *machine_.find(event.id);
+// A server may stop listening, tell its client so over their connection, and listen again for the
+// next one. On hardware that client needs milliseconds to come back, so programs get away with it;
+// here it needs microseconds. So a request for such a port is held a little while.
+void CmService::route_request(cm::CommId id, const net::Membership* arrival, os::Time hold_until) {
+  const cm::Record& request = *machine_.find(id);
+  if (request.state != cm::State::kRequestReceived) return machine_.ignore(id);  // Withdrawn.
   const auto [listener, reason] = find_listener(request, arrival);
   if (listener == nullptr) {
-    machine_.refuse(os::now(), event.id, reason);
+    const Endpoint* server = reason == wire::cm_reason::kInvalidServiceId && os::now() < hold_until
+                                 ? find_former_server(request, arrival)
+                                 : nullptr;
+    if (server == nullptr) return machine_.refuse(os::now(), id, reason);
+    held_.insert({hold_until, id});
+    if (request.path.crosses_network) carriers_[id] = server->session->client.network;
   } else if (listener->backlog.size() >= listener->listening->backlog) {
     if (!request.path.crosses_network) listener->turned_away.insert(request.peer_id());
-    machine_.ignore(event.id);
+    machine_.ignore(id);
   } else {
     Endpoint& endpoint = add(*listener->session, Handle{++last_handle_});
-    link(endpoint, event.id);
+    link(endpoint, id);
     endpoint.waiting_at = listener->serial;
     listener->backlog.insert(endpoint.serial);
     listener->turned_away.erase(request.peer_id());
-    notify(endpoint, event, listener->handle);
+    notify(endpoint, {id, cm::EventKind::kRequest, request.request}, listener->handle);
+  }
+}
+
+const CmService::Endpoint* CmService::find_former_server(const cm::Record& request,
+                                                         const net::Membership* arrival) {
+  const uint64_t service = request.request.service_id;
+  for (auto entry = accepted_.lower_bound({service, 0});
+       entry != accepted_.end() && entry->first == service; ++entry) {
+    const Endpoint& endpoint = endpoints_.at(entry->second);
+    const cm::State state = machine_.find(endpoint.connection)->state;
+    if ((state == cm::State::kEstablished || state == cm::State::kReplySent) &&
+        hears(endpoint.session->client, request.path, arrival)) {
+      return &endpoint;
+    }
+  }
+  return nullptr;
+}
+
+void CmService::retry_held_requests() {
+  for (const auto& [hold_until, id] : std::exchange(held_, {})) {
+    const auto carrier = carriers_.extract(id);
+    net::Membership* arrival = carrier ? carrier.mapped().get() : nullptr;
+    route_request(id, arrival, hold_until);
+    pump(arrival);
   }
 }
 

@@ -86,9 +86,9 @@ CmService::Endpoint& CmService::add(Session& session, Handle handle) {
 void CmService::link(Endpoint& endpoint, cm::CommId connection) {
   endpoint.connection = connection;
   owners_[connection] = endpoint.serial;
-  if (machine_.find(connection)->path.crosses_network) {
-    carriers_[connection] = endpoint.session->client.network;
-  }
+  const cm::Record& record = *machine_.find(connection);
+  if (record.path.crosses_network) carriers_[connection] = endpoint.session->client.network;
+  if (!record.active) accepted_.insert({record.request.service_id, endpoint.serial});
 }
 
 // A process that has just died must not seem to hold its port, though we have yet to hear of it.
@@ -141,6 +141,7 @@ void CmService::listen(const Client& client, const Listen& request) {
   ports_.add(endpoint->serial, exclusive);
   endpoint->binding = exclusive;
   endpoint->listening = request.listening;
+  retry_held_requests();
 }
 
 void CmService::connect(const Client& client, const Connect& request) {
@@ -192,6 +193,9 @@ void CmService::release(Endpoint& endpoint) {
   for (const cm::CommId requester : endpoint.turned_away) machine_.resume(os::now(), requester);
   leave_backlog(endpoint);
   if (endpoint.binding) ports_.remove(endpoint.serial, *endpoint.binding);
+  if (const cm::Record* record = machine_.find(endpoint.connection)) {
+    accepted_.erase({record->request.service_id, endpoint.serial});
+  }
   machine_.release(os::now(), endpoint.connection);
   owners_.erase(endpoint.connection);
   endpoint.session->endpoints.erase(endpoint.handle);

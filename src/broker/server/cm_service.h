@@ -39,7 +39,7 @@ class CmService {
   void end_orphans();
 
   void receive(const net::IncomingMad& mad);
-  os::Time next_deadline() const { return machine_.next_deadline(); }
+  os::Time next_deadline() const;
   void handle_deadline();
 
   // Sends clients their events. Returns the sockets of those that must be dropped.
@@ -82,7 +82,10 @@ class CmService {
   void pump(net::Membership* arrival = nullptr);
   void transmit(const cm::Datagram& datagram, net::Membership* arrival);
   void notify(const Endpoint& endpoint, const cm::Event& event, Handle listener = Handle::kNone);
-  void route_request(const cm::Event& event, const net::Membership* arrival);
+  void route_request(cm::CommId id, const net::Membership* arrival, os::Time hold_until);
+  // An endpoint that accepted a connection to the request's port, and still has it.
+  const Endpoint* find_former_server(const cm::Record& request, const net::Membership* arrival);
+  void retry_held_requests();
   // A listener, or else the reason for refusing.
   std::pair<Endpoint*, uint16_t> find_listener(const cm::Record& request,
                                                const net::Membership* arrival);
@@ -97,6 +100,9 @@ class CmService {
   std::unordered_map<cm::CommId, Serial> owners_;
   // A connection keeps its client's way to the network until it has finished closing.
   std::unordered_map<cm::CommId, std::shared_ptr<net::Membership>> carriers_;
+  std::set<std::pair<uint64_t, Serial>> accepted_;  // By service id.
+  std::set<std::pair<os::Time, cm::CommId>>
+      held_;  // Requests that wait for a listener, until then.
   std::vector<cm::CommId> paused_;
   Serial last_serial_ = 0;
   uint64_t last_handle_;

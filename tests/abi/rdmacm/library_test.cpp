@@ -47,6 +47,22 @@ TEST_F(Library, RequestsBeyondTheBacklogGetInAsItEmpties) {
   for (int i = 0; i < 3; ++i) client.expect(RDMA_CM_EVENT_REJECTED);
 }
 
+TEST_F(Library, ARequestWaitsALittleForAServerToListenAgain) {
+  const uint16_t port = server.listen();
+  connect(port);
+  server.destroy(server.listener);
+  Party::offer(rdma_connect, client.route_to(port));
+  EXPECT_EQ(client.expect(RDMA_CM_EVENT_REJECTED).status, 8);
+
+  // Both calls reach the broker in this order, since they come from one process.
+  rdma_cm_id* again = server.create();
+  ASSERT_EQ(rdma_bind_addr(again, as_sockaddr(address_of("0.0.0.0", port))), 0);
+  Party::offer(rdma_connect, client.route_to(port));
+  ASSERT_EQ(rdma_listen(again, 1), 0);
+  server.accept_next();
+  client.confirm();
+}
+
 TEST_F(Library, AProcessThatIsStoppedLosesNoEvent) {
   SKIP_IF_CHILDREN_CANNOT_START_THREADS();
   constexpr int kConnections = 2000;  // Their events overflow a socket's buffer.
