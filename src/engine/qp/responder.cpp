@@ -124,6 +124,15 @@ Verdict Responder::atomic(const AtomicOperands& operands, uint64_t& original) {
   return Verdict::kAccepted;
 }
 
+// RoCE has no service level. ConnectX adapters put the kind of packet in that field instead, and
+// UCX drops every IPv4 datagram unless it finds it there.
+static uint8_t packet_type_of(const IncomingDatagram& datagram) {
+  constexpr uint8_t kUdpOverIpv6 = 0x9;
+  constexpr uint8_t kUdpOverIpv4 = 0xa;
+  const int version = static_cast<int>(datagram.route[0]) >> 4;
+  return version == 6 ? kUdpOverIpv6 : kUdpOverIpv4;
+}
+
 void Responder::receive(const IncomingDatagram& datagram) {
   if (!ready() || qp_.type() != IBV_QPT_UD) return;
   if (datagram.qkey != qp_.attributes().qkey) {
@@ -139,7 +148,7 @@ void Responder::receive(const IncomingDatagram& datagram) {
   placed_ = 0;
   if (scatter(datagram.route) == Verdict::kAccepted &&
       scatter(datagram.payload) == Verdict::kAccepted) {
-    deliver(IBV_WC_RECV, datagram.source_qpn, datagram.trailer);
+    deliver(IBV_WC_RECV, datagram.source_qpn, datagram.trailer, packet_type_of(datagram));
   }
 }
 
@@ -249,12 +258,14 @@ void Responder::complete_receive(bool solicited, Fill fill) {
   });
 }
 
-void Responder::deliver(ibv_wc_opcode opcode, uint32_t source_qpn, const Trailer& trailer) {
+void Responder::deliver(ibv_wc_opcode opcode, uint32_t source_qpn, const Trailer& trailer,
+                        uint8_t packet_type) {
   if (opcode == IBV_WC_RECV) qp_.record().counters.received.count(placed_);
   complete_receive(trailer.solicited, [&](ibv_wc& wc) {
     wc.opcode = opcode;
     wc.byte_len = static_cast<uint32_t>(placed_);
     wc.src_qp = source_qpn;
+    wc.sl = packet_type;
     if (qp_.type() == IBV_QPT_UD) wc.wc_flags = IBV_WC_GRH;
     if (trailer.kind == Trailer::Kind::kNothing) return;
     wc.imm_data = trailer.value;

@@ -80,7 +80,8 @@ class Responder {
   ReceiveQueue& source_queue();
   template <class Fill>
   void complete_receive(bool solicited, Fill fill);
-  void deliver(ibv_wc_opcode opcode, uint32_t source_qpn, const Trailer& trailer);
+  void deliver(ibv_wc_opcode opcode, uint32_t source_qpn, const Trailer& trailer,
+               uint8_t packet_type = 0);
   void abort_receive(ibv_wc_status status);
   Verdict scatter(Bytes data);
   Verdict store(Bytes data, bool last);
