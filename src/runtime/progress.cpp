@@ -108,10 +108,12 @@ void Progress::note_caller(unsigned weight) {
   announce();
 }
 
-void Progress::back_off() {
+bool Progress::back_off() {
   const unsigned idle = idle_polls_.load(std::memory_order_relaxed) + 1;
   idle_polls_.store(idle, std::memory_order_relaxed);
-  if (idle >= kSpinsBeforeYield) spin_once(idle);
+  if (idle < kSpinsBeforeYield) return false;
+  spin_once(idle);
+  return idle % kSpinsPerYield == 0;
 }
 
 void Progress::on_arm(engine::CompletionChannel* channel) {

@@ -62,8 +62,8 @@ class Progress {
 
   // ---- Called without the lock.
 
-  // A caller's poll has come to nothing.
-  void back_off();
+  // A caller's poll has come to nothing. Returns whether it gave up the processor.
+  bool back_off();
 
   // Takes an event as a blocking read() would, or sets errno. `channel` is null for async events.
   std::optional<engine::Event> wait(engine::EventQueue& queue, engine::CompletionChannel* channel);

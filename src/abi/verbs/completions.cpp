@@ -17,20 +17,25 @@ int take_completions(CompletionQueue& cq, int most, Take take) {
   if (node.inherited() || most < 0) return -1;
   runtime::Progress& progress = node.progress();
 
-  std::unique_lock lock(progress.lock(), std::defer_lock);
   bool worked = false;
-  if (cq.size() != 0) {
-    lock.lock();
-  } else if (lock.try_lock()) {
-    worked = progress.poll();
-  }
-  int count = 0;
-  if (lock) {
-    for (; count < most && cq.size() != 0; ++count) take(cq.pop(), count);
-    lock.unlock();
-  }
-  if (count == 0 && !worked) progress.back_off();
-  return count;
+  const auto look = [&] {
+    std::unique_lock lock(progress.lock(), std::defer_lock);
+    if (cq.size() != 0) {
+      lock.lock();
+    } else if (lock.try_lock()) {
+      worked = progress.poll();
+    }
+    int count = 0;
+    if (lock) {
+      for (; count < most && cq.size() != 0; ++count) take(cq.pop(), count);
+      lock.unlock();
+    }
+    return count;
+  };
+  const int count = look();
+  // After a yield "empty" is long out of date. libfabric, told so, goes on to act on a
+  // disconnection that came after the completions which it missed.
+  return count == 0 && !worked && progress.back_off() ? look() : count;
 }
 
 int poll_cq(ibv_cq* cq, int most, ibv_wc* out) {
