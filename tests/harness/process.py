@@ -7,6 +7,7 @@ import shlex
 import signal
 import subprocess
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
@@ -94,7 +95,23 @@ class Process:
         self._child.send_signal(number)
 
     def kill(self) -> None:
-        """Ends it and the rest of its process group."""
+        """Ends it, its process group, and those of its descendants that have left the group."""
         if self.status is None:
+            descendants = _descendants(self.pid)
             os.killpg(self.pid, signal.SIGKILL)
+            for pid in descendants:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
             self._child.wait()
+
+
+def _descendants(ancestor: int) -> list[int]:
+    children = defaultdict(list)
+    for pid_name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            parent = int(Path(f"/proc/{pid_name}/stat").read_bytes().rpartition(b")")[2].split()[1])
+            children[parent].append(int(pid_name))
+    family = [ancestor]
+    for pid in family:
+        family += children.pop(pid, [])
+    return family[1:]

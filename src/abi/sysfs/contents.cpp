@@ -43,7 +43,7 @@ std::string dapl_registry(const std::string& device, const ibv_gid& gid) {
   const std::string address = os::IpAddress::from_bytes(gid.raw).to_string() + " 0";
   return line("ofa-v2-" + device + "-cma", "libdaplofa.so.2", address) +
          line("ofa-v2-" + device + "-scm", "libdaploscm.so.2", os::format("{} {}", device, kPort)) +
-         line("ofa-v2-ib0", "libdaplofa.so.2", address) +
+         line("ibnic0v2", "libdaplofa.so.2", address) +
          line("ofa-v2-mlx4_0-1u", "libdaplofa.so.2", address);
 }
 

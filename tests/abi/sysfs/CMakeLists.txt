@@ -1,0 +1,1 @@
+weft_pytest(sysfs_view test_view.py)

@@ -1,0 +1,2 @@
+weft_pytest(programs_rdma_core test_rdma_core.py)
+weft_pytest(programs_rdma_core_ring test_rdma_core.py ENVIRONMENT WEFT_TRANSPORT=ring)
