@@ -185,7 +185,7 @@ DECLARE_INTERFACE_(IWVProtectionDomain, IWVOverlapped) {
   STDMETHOD(BindAddress)(THIS_ SOCKADDR* pAddress) PURE; \
   /* Lets up to Backlog requests wait for GetRequest, and refuses more. 0 is no limit. */ \
   STDMETHOD(Listen)(THIS_ SIZE_T Backlog) PURE; \
-  /* Refuses a request, or gives up a connection that is not yet made, with up to 56 bytes. */ \
+  /* Refuses a request or a reply, with up to 56 bytes, or withdraws this side's own. */ \
   STDMETHOD(Reject)(THIS_ const VOID* pUserData, SIZE_T UserDataLength) PURE;
 
 #undef INTERFACE

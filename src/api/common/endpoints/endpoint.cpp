@@ -171,8 +171,12 @@ void Endpoint::adopt(Arrival arrival) {
 }
 
 void Endpoint::reject(std::span<const uint8_t> data) {
-  // If this fails the peer has gone, or has not answered yet; giving up the id then says enough.
-  rdma_reject(id(), data.data(), static_cast<uint8_t>(data.size()));
+  // With a message of ours still unanswered, giving up the id is the way to reject: after
+  // rdma_reject, Linux blocks the id's destruction until that message has timed out.
+  if (state_ == State::kRequestReceived || state_ == State::kReplyReceived) {
+    rdma_reject(id(), data.data(),
+                static_cast<uint8_t>(data.size()));  // Fails if the peer has gone.
+  }
   state_ = State::kDisconnected;
   close(STATUS_CONNECTION_ABORTED);
 }

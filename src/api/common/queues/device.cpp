@@ -1,5 +1,6 @@
 #include "api/common/queues/device.h"
 
+#include <algorithm>
 #include <span>
 
 #include "api/common/com/control.h"
@@ -8,6 +9,9 @@
 
 namespace weft::api {
 namespace {
+
+// Programs create queues of the greatest depth advertised, and Soft-RoCE cannot allocate its own.
+constexpr int kDeepestQueue = 32768;
 
 class DeviceList {
  public:
@@ -75,6 +79,7 @@ std::shared_ptr<Device> Device::open(__be64 guid) {
 Device::Device(ibv_device* device, __be64 guid) : context_(ibv_open_device(device)), guid_(guid) {
   if (!context_) os::fail_with_errno("open the device");
   attributes_ = query_device(context());
+  attributes_.max_qp_wr = std::min(attributes_.max_qp_wr, kDeepestQueue);
   make_nonblocking(context_->async_fd);
 }
 

@@ -173,7 +173,7 @@ void Window::bind(const WindowRequest& request, const Region& region, const void
                     ibv_inc_rkey(binding_->rkey),
                     {region.mr_.get(), start, length, access}};
     post(request, work);
-    binding_->rkey = work.bind_mw.rkey;
+    binding_->rkey = binding_->window->rkey = work.bind_mw.rkey;  // The next bind names it so.
   } else {
     if (access & kRemoteChange) access |= IBV_ACCESS_LOCAL_WRITE;
     Mr registration = register_memory(domain_->get(), address, length, access);
