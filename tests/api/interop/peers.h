@@ -1,0 +1,48 @@
+// One end of a connection in each of the APIs, behind one face.
+#pragma once
+
+#include <memory>
+
+#include "api/support/fixture.h"
+
+namespace weft::test {
+
+// Memory that a peer may reach, as the wire has it.
+struct Exposure {
+  uint64_t address;
+  uint32_t key;  // In network order.
+};
+
+class Peer {
+ public:
+  static constexpr size_t kMessage = 16;
+
+  virtual ~Peer() = default;
+
+  // The handshake, in the order of its steps. Those that return text return the peer's data.
+  virtual SocketAddress listen() = 0;
+  virtual void request(const SocketAddress& server, const char* data) = 0;
+  virtual std::string reply(const char* data) = 0;
+  virtual std::string confirm() = 0;
+  virtual void await_confirmation() = 0;
+
+  // Each moves the first kMessage bytes of memory(), and says whether that worked.
+  virtual char* memory() = 0;
+  virtual void post_receive() = 0;
+  virtual bool await_receive() = 0;
+  virtual bool send() = 0;
+  virtual Exposure expose() = 0;
+  virtual bool write(const Exposure& target) = 0;
+  virtual bool read(const Exposure& source) = 0;
+
+  virtual void start_disconnect() = 0;
+  virtual void answer_disconnect() = 0;
+  virtual void await_disconnect() = 0;
+};
+
+std::unique_ptr<Peer> make_nd1_peer();
+std::unique_ptr<Peer> make_nd2_peer();
+std::unique_ptr<Peer> make_winverbs_peer();
+std::unique_ptr<Peer> make_rdmacm_peer();
+
+}  // namespace weft::test

@@ -1,0 +1,114 @@
+// A peer written as ordinary librdmacm programs are: librdmacm owns and moves its queue pair.
+#include "api/common/cm.h"
+#include "api/common/verbs.h"
+#include "api/interop/peers.h"
+#include "os/error.h"
+
+namespace weft::test {
+namespace {
+
+class RdmaCmPeer final : public Peer {
+ public:
+  ~RdmaCmPeer() override {
+    if (id_ && id_->qp) rdma_destroy_qp(id_.get());
+  }
+
+ private:
+  SocketAddress listen() override {
+    listener_ = api::create_cm_id(channel_.get(), nullptr, RDMA_PS_TCP);
+    os::check(rdma_bind_addr(listener_.get(), own_address().get()), "bind");
+    os::check(rdma_listen(listener_.get(), 1), "listen");
+    return own_address().with_port(rdma_get_src_port(listener_.get()));
+  }
+
+  void request(const SocketAddress& server, const char* data) override {
+    id_ = api::create_cm_id(channel_.get(), nullptr, RDMA_PS_TCP);
+    os::check(rdma_resolve_addr(id_.get(), nullptr, server.get(), 5000), "resolve an address");
+    await(RDMA_CM_EVENT_ADDR_RESOLVED);
+    os::check(rdma_resolve_route(id_.get(), 5000), "resolve a route");
+    await(RDMA_CM_EVENT_ROUTE_RESOLVED);
+    rdma_conn_param terms = prepare(data);
+    os::check(rdma_connect(id_.get(), &terms), "connect");
+  }
+
+  std::string reply(const char* data) override {
+    const api::CmEvent request = await(RDMA_CM_EVENT_CONNECT_REQUEST);
+    id_.reset(request.id);
+    rdma_conn_param terms = prepare(data);
+    os::check(rdma_accept(id_.get(), &terms), "accept");
+    return {request.private_data.begin(), request.private_data.end()};
+  }
+
+  std::string confirm() override {
+    const api::CmEvent reply = await(RDMA_CM_EVENT_ESTABLISHED);
+    return {reply.private_data.begin(), reply.private_data.end()};
+  }
+
+  void await_confirmation() override { await(RDMA_CM_EVENT_ESTABLISHED); }
+
+  char* memory() override { return memory_; }
+
+  void post_receive() override {
+    ibv_recv_wr work{0, nullptr, &buffer_, 1}, *refused = nullptr;
+    api::check_verb(ibv_post_recv(id_->qp, &work, &refused), "post a receive");
+  }
+
+  bool await_receive() override { return done(); }
+  bool send() override { return post(IBV_WR_SEND, {}); }
+  Exposure expose() override { return {buffer_.addr, htonl(region_->rkey)}; }
+  bool write(const Exposure& target) override { return post(IBV_WR_RDMA_WRITE, target); }
+  bool read(const Exposure& source) override { return post(IBV_WR_RDMA_READ, source); }
+
+  void start_disconnect() override { os::check(rdma_disconnect(id_.get()), "disconnect"); }
+  void answer_disconnect() override {
+    await_disconnect();
+    start_disconnect();
+  }
+  void await_disconnect() override { await(RDMA_CM_EVENT_DISCONNECTED); }
+
+  api::CmEvent await(rdma_cm_event_type type) {
+    std::optional<api::CmEvent> event;
+    wait_until([&] { return (event = api::take_cm_event(channel_.get())).has_value(); });
+    if (event->type != type) throw std::runtime_error(rdma_event_str(event->type));
+    return *event;
+  }
+
+  rdma_conn_param prepare(const char* data) {
+    domain_ = api::allocate_pd(id_->verbs);
+    cq_ = api::create_cq(id_->verbs, 8, nullptr, nullptr);
+    region_ = api::register_memory(
+        domain_.get(), memory_, sizeof memory_,
+        IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE);
+    buffer_ = {reinterpret_cast<uintptr_t>(memory_), kMessage, region_->lkey};
+    ibv_qp_init_attr wanted{nullptr, cq_.get(), cq_.get(), nullptr, {4, 4, 1, 1}, IBV_QPT_RC, 1};
+    os::check(rdma_create_qp(id_.get(), domain_.get(), &wanted), "create a queue pair");
+    return {data, static_cast<uint8_t>(strlen(data)), 1, 1, 0, 7, 7};
+  }
+
+  bool post(ibv_wr_opcode opcode, const Exposure& remote) {
+    ibv_send_wr work{.sg_list = &buffer_, .num_sge = 1, .opcode = opcode}, *refused = nullptr;
+    work.wr.rdma = {remote.address, ntohl(remote.key)};
+    return ibv_post_send(id_->qp, &work, &refused) == 0 && done();
+  }
+
+  bool done() {
+    ibv_wc completion{};
+    wait_until([&] { return ibv_poll_cq(cq_.get(), 1, &completion) != 0; });
+    return completion.status == IBV_WC_SUCCESS;
+  }
+
+  char memory_[kMessage] = {};
+  ibv_sge buffer_{};
+  api::EventChannel channel_ = api::create_event_channel();
+  api::CmId listener_;
+  api::CmId id_;
+  api::Pd domain_;
+  api::Cq cq_;
+  api::Mr region_;
+};
+
+}  // namespace
+
+std::unique_ptr<Peer> make_rdmacm_peer() { return std::make_unique<RdmaCmPeer>(); }
+
+}  // namespace weft::test

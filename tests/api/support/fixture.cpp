@@ -1,0 +1,111 @@
+#include "api/support/fixture.h"
+
+#include <thread>
+
+#include "api/common/provider.h"
+#include "api/support/nd_side.h"
+#include "os/clock.h"
+#include "os/text.h"
+
+namespace weft::test {
+namespace {
+
+std::mutex ops_mutex;
+std::deque<Op> ops;
+
+SocketAddress parse_ip(const char* text) {
+  const sockaddr_storage address = os::IpAddress::parse(text)->to_sockaddr(0);
+  return SocketAddress::checked(reinterpret_cast<const sockaddr*>(&address));
+}
+
+bool is_pending(HRESULT status) { return status == ND_PENDING || status == WV_IO_PENDING; }
+
+}  // namespace
+
+std::string hex(HRESULT status) { return os::format("{:#010x}", static_cast<ULONG>(status)); }
+
+void must(HRESULT status, const char* call) {
+  if (status != S_OK) throw std::runtime_error(os::format("{} gave {}", call, hex(status)));
+}
+
+void wait_until(const std::function<bool()>& condition) {
+  const os::Time deadline = os::now() + std::chrono::milliseconds(kPatienceMs);
+  while (!condition()) {
+    if (os::now() > deadline) throw std::runtime_error("what was awaited did not happen");
+    std::this_thread::sleep_for(std::chrono::microseconds(200));
+  }
+}
+
+void let_settle() { std::this_thread::sleep_for(std::chrono::milliseconds(30)); }
+
+[[gnu::no_sanitize("thread")]] char peek(const char& byte) {
+  return static_cast<const volatile char&>(byte);
+}
+
+bool on_soft_roce() { return api::provider().libraries->device_names().at(0).starts_with("rxe"); }
+
+SocketAddress own_address(int family) {
+  static const std::vector<api::ServedAddress> served = [] {
+    const api::ControlLock lock;
+    return api::served_addresses();
+  }();
+  for (const api::ServedAddress& entry : served) {
+    const os::IpAddress ip = entry.address.ip();
+    const bool suits =
+        api::provider().kind == api::ProviderKind::kSoft ? ip.is_loopback() : !ip.is_link_local();
+    if (entry.address.family() == family && suits) return entry.address;
+  }
+  return {};
+}
+
+SocketAddress foreign_address() { return parse_ip("203.0.113.77"); }
+
+ULONG size_of(const SocketAddress& address) { return static_cast<ULONG>(address.size()); }
+
+Op::Op() : OVERLAPPED{} { MUST(WeftCreateEvent(TRUE, FALSE, &hEvent)); }
+Op::~Op() { WeftCloseHandle(hEvent); }
+
+HRESULT Op::wait() {
+  MUST(WeftWaitForEvents(1, &hEvent, FALSE, kPatienceMs, nullptr));
+  return status();
+}
+
+Op* new_op() {
+  const std::lock_guard lock(ops_mutex);
+  return &ops.emplace_back();
+}
+
+HRESULT outcome(const std::function<HRESULT(Op*)>& call) {
+  Op* op = new_op();
+  const HRESULT status = call(op);
+  return is_pending(status) ? op->wait() : status;
+}
+
+Op* start(const std::function<HRESULT(Op*)>& call) {
+  Op* op = new_op();
+  const HRESULT status = call(op);
+  if (!is_pending(status)) throw std::runtime_error("a call was not pending but " + hex(status));
+  return op;
+}
+
+void raise_device_event(ibv_event_type type) {
+  replace_next_overflow(type);
+  NdSide side({.cq_depth = 1});
+  side.overflow_queue();
+  wait_until(has_replaced_overflow);
+  // The event is handled under the control lock, so this call returns only after that.
+  side.connector->CancelOverlappedRequests();
+}
+
+ApiTest::ApiTest() { MUST(NdStartup()); }
+
+ApiTest::~ApiTest() {
+  EXPECT_STATUS(NdCleanup(), ND_SUCCESS);
+  EXPECT_STATUS(DllCanUnloadNow(), S_OK);
+  EXPECT_NO_THROW(wait_until([] { return count_open_devices() == 0; }));
+  reset_doubles();
+  for (Op& op : ops) EXPECT_NE(op.status(), ND_PENDING) << "a request never completed";
+  ops.clear();
+}
+
+}  // namespace weft::test
