@@ -133,8 +133,11 @@ WEFT_EXPORT int ibv_dealloc_pd(ibv_pd* pd) {
 
 WEFT_EXPORT ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint64_t iova,
                                      unsigned access) {
-  return creation("ibv_reg_mr", pd, [&](Context& owner) -> ibv_mr* {
-    return &owner.create<Region>(domain_of(pd), engine::RegionRequest{addr, length, iova, access});
+  return null_on_error("ibv_reg_mr", [&] {
+    const engine::CheckedRegion checked({addr, length, iova, access});
+    return creation("ibv_reg_mr", pd, [&](Context& owner) -> ibv_mr* {
+      return &owner.create<Region>(domain_of(pd), checked);
+    });
   });
 }
 

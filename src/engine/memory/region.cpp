@@ -33,15 +33,14 @@ void check_region_pages(const Grant& grant) {
   }
 }
 
-Grant grant_for(const ProtectionDomain& domain, const RegionRequest& request) {
+Grant checked_grant(const RegionRequest& request) {
   const uint32_t access = request.access & ~uint32_t{IBV_ACCESS_OPTIONAL_RANGE};
   check_region_access(access);
   if (request.length == 0 && !request.of_device_memory)
     os::fail(EINVAL, "a region cannot be empty");
 
   const bool zero_based = (access & IBV_ACCESS_ZERO_BASED) != 0;
-  const Grant grant{.domain = domain.id(),
-                    .rights = access | kLocalRead,
+  const Grant grant{.rights = access | kLocalRead,
                     .start = zero_based ? 0 : request.iova,
                     .length = request.length,
                     .host_address = reinterpret_cast<uintptr_t>(request.address)};
@@ -54,6 +53,15 @@ Grant grant_for(const ProtectionDomain& domain, const RegionRequest& request) {
 }
 
 }  // namespace
+
+CheckedRegion::CheckedRegion(const RegionRequest& request)
+    : request_(request), grant_(checked_grant(request)) {}
+
+Grant CheckedRegion::grant_in(const ProtectionDomain& domain) const {
+  Grant grant = grant_;
+  grant.domain = domain.id();
+  return grant;
+}
 
 DeviceMemory::DeviceMemory(Context& owner, size_t length)
     : ibv_dm{.context = &owner.context},
@@ -70,14 +78,14 @@ std::span<std::byte> DeviceMemory::slice(uint64_t offset, size_t length) {
   return std::span(bytes_).subspan(offset, length);
 }
 
-Region::Region(Context& owner, ProtectionDomain& domain, const RegionRequest& request,
+Region::Region(Context& owner, ProtectionDomain& domain, const CheckedRegion& checked,
                DeviceMemory* backing)
     : ibv_mr{.context = &owner.context, .handle = owner.device().new_handle()},
       keys_(owner.device().keys()),
       share_(owner.device().quotas.regions),
       backing_(backing),
-      key_(keys_.add(*this, grant_for(domain, request))) {
-  describe(domain, request);
+      key_(keys_.add(*this, checked.grant_in(domain))) {
+  describe(domain, checked.request());
 }
 
 Region::~Region() { keys_.remove(key_); }
@@ -99,7 +107,7 @@ void Region::reregister(int changes, ProtectionDomain* domain, RegionRequest req
   if ((changes & IBV_REREG_MR_CHANGE_TRANSLATION) == 0) {
     request = {request_.address, request_.length, request_.iova, request.access};
   }
-  keys_.replace(key_, key_, grant_for(*domain, request));
+  keys_.replace(key_, key_, CheckedRegion(request).grant_in(*domain));
   describe(*domain, request);
 }
 

@@ -32,9 +32,23 @@ struct RegionRequest {
   bool of_device_memory = false;
 };
 
+// A request that is known to be valid, with its pages faulted in. That takes long for a large
+// region and touches nothing of the engine's, so it is best done before taking the lock.
+class CheckedRegion {
+ public:
+  CheckedRegion(const RegionRequest& request);  // Throws if it is not valid.
+
+  const RegionRequest& request() const { return request_; }
+  Grant grant_in(const ProtectionDomain& domain) const;
+
+ private:
+  RegionRequest request_;
+  Grant grant_;
+};
+
 class Region : public Object, public ibv_mr {
  public:
-  Region(Context& owner, ProtectionDomain& domain, const RegionRequest& request,
+  Region(Context& owner, ProtectionDomain& domain, const CheckedRegion& checked,
          DeviceMemory* backing = nullptr);
   ~Region() override;
 
