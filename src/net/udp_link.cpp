@@ -179,9 +179,23 @@ void UdpLink::expect_incoming(size_t index) {
                                      0};
 }
 
+// The first datagram after a lull is returned at once: looking for a second would delay it.
+long UdpLink::receive_messages() {
+  if (!was_idle_) {
+    const long count =
+        syscall(SYS_recvmmsg, fd(), receive_headers_.data(), kReceiveBatch, MSG_DONTWAIT, nullptr);
+    was_idle_ = count <= 0;
+    return count;
+  }
+  const long length = syscall(SYS_recvmsg, fd(), &receive_headers_[0].msg_hdr, MSG_DONTWAIT);
+  if (length < 0) return 0;
+  was_idle_ = false;
+  receive_headers_[0].msg_len = static_cast<unsigned>(length);
+  return 1;
+}
+
 std::span<const Train> UdpLink::receive() {
-  const long count =
-      syscall(SYS_recvmmsg, fd(), receive_headers_.data(), kReceiveBatch, MSG_DONTWAIT, nullptr);
+  const long count = receive_messages();
   size_t trains = 0;
   for (long index = 0; index < count; ++index) {
     msghdr& header = receive_headers_[index].msg_hdr;

@@ -44,6 +44,7 @@ class UdpLink final : public Link {
   size_t send_batch(std::span<const Train> trains);
   void send_apart(const Train& train);
   void describe_outgoing(const Train& train, MessageParts& parts, msghdr& header) const;
+  long receive_messages();
   void expect_incoming(size_t index);
   void report_failure(const Train& train, int error);
 
@@ -53,6 +54,7 @@ class UdpLink final : public Link {
   unsigned interface_index_;
   bool segmentation_;
   int reported_error_ = 0;
+  bool was_idle_ = true;
 
   std::unique_ptr<uint8_t[]> receive_buffer_;
   std::array<MessageParts, kReceiveBatch> receive_parts_{};

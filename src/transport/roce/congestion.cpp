@@ -10,7 +10,7 @@ constexpr uint32_t kMinWindowPackets = 2;
 // Above the threshold, each round trip adds this part of a train.
 constexpr uint32_t kGrowthDivisor = 8;
 // Two gaps with fewer packets than this between them are in quick succession.
-constexpr uint32_t kCloseGapPackets = 8;
+constexpr uint32_t kCloseGapPackets = 4;
 
 constexpr os::Duration kFirstPatience = std::chrono::milliseconds(10);
 constexpr os::Duration kLeastPatience = std::chrono::microseconds(300);
@@ -37,11 +37,12 @@ void CongestionWindow::on_acknowledged(uint32_t packets, bool was_full) {
   size_ = std::min(size_ + growth, limit_);
 }
 
-void CongestionWindow::on_gap() {
-  const uint32_t floor =
-      since_gap_ < kCloseGapPackets ? kMinWindowPackets : std::min(size_, train_);
+bool CongestionWindow::gap_is_lone() const { return since_gap_ >= kCloseGapPackets; }
+
+void CongestionWindow::on_gap(uint32_t trains) {
+  const uint32_t floor = gap_is_lone() ? std::min(size_, trains * train_) : kMinWindowPackets;
   size_ = std::max(size_ / 2, floor);
-  threshold_ = std::max(size_, train_);
+  threshold_ = std::max(size_, trains * train_);
   since_gap_ = 0;
 }
 

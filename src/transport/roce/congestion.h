@@ -23,8 +23,9 @@ class CongestionWindow {
   void on_acknowledged(uint32_t packets, bool was_full);
 
   // Later packets got through, so the path is alive. A lone loss may be noise, and leaves room for
-  // a train; losses in quick succession mean congestion, and do not.
-  void on_gap();
+  // `trains`; losses in quick succession mean congestion, and do not.
+  bool gap_is_lone() const;
+  void on_gap(uint32_t trains);
 
   // Nothing came back.
   void on_silence();

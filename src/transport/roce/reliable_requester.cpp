@@ -132,7 +132,12 @@ void ReliableRequester::handle_deadline() {
 void ReliableRequester::probe() {
   probe_backoff_ = std::min<uint8_t>(probe_backoff_ + 1, kMaxProbeBackoff);
   probe_at_ = channel_.now() + probe_interval();
-  sample_.reset();  // Its answer could not be told from the probe's.
+  repeat_oldest();
+}
+
+void ReliableRequester::repeat_oldest() {
+  sample_.reset();  // Its answer could not be told from this one's.
+  probe_fills_gap_ = false;
 
   engine::SendRequest& request = queue_.at(0);
   const uint32_t index = oldest_.since(request.psn);

@@ -13,6 +13,9 @@ namespace weft::roce {
 // lost packet. So a silence of a few round trips draws a probe: the oldest packet, sent again.
 // Probes use up none of retry_cnt, which keeps its meaning of how long to wait for a dead peer.
 //
+// A NAK for a lone loss draws that one packet too, in case the peer has kept the later ones. If the
+// answer to such a lone packet covers nothing more, everything after it is sent again.
+//
 // A long read goes out as several, of a train each. That brings its response under the window.
 class ReliableRequester {
  public:
@@ -56,6 +59,7 @@ class ReliableRequester {
   os::Duration probe_interval() const;
   void restart_timers();
   void probe();
+  void repeat_oldest();
   void go_back();
   bool waiting_for_peer() const;
 
@@ -67,7 +71,7 @@ class ReliableRequester {
   bool acknowledge_before(Psn psn);
   void advance(uint32_t packets);
   void handle_missing_response(Psn seen);
-  void recover_from_gap();
+  void recover_from_gap(bool in_requests);
 
   Channel& channel_;
   engine::Requester& queue_;
@@ -94,6 +98,8 @@ class ReliableRequester {
   os::Time probe_at_ = os::kNever;
   uint8_t probe_backoff_ = 0;
   std::optional<Psn> probe_end_;
+  bool probe_fills_gap_ = false;
+  uint8_t gaps_to_go_back_for_ = 0;  // The peer seems to keep nothing after a gap.
 };
 
 }  // namespace weft::roce

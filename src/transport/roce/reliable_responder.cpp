@@ -37,19 +37,32 @@ void ReliableResponder::handle_request(const wire::Packet& packet) {
     channel_.counters.refused.add(1);
   } else if (lead > 0) {
     handle_stray(packet);
-  } else {
-    handle_new(packet);
+  } else if (handle_new(packet) && !early_.empty()) {
+    run_early_packets();
   }
 }
 
-void ReliableResponder::handle_new(const wire::Packet& packet) {
+void ReliableResponder::run_early_packets() {
+  while (const wire::Packet* packet = early_.find(expected(), channel_.now())) {
+    if (failed_at_ || !channel_.qp.responder().ready() || !handle_new(*packet)) return;
+  }
+}
+
+// Returns whether the packet was accepted.
+bool ReliableResponder::handle_new(const wire::Packet& packet) {
   Response response{packet.psn, range_to_return(packet), packet.xrc_srq};
   const Verdict verdict = execute(packet, response);
-  if (verdict == Verdict::kNotReady) {
+  lacks_receive_ = verdict == Verdict::kNotReady;
+  if (lacks_receive_) {
     last_stray_ = packet.psn;
-    return owe_nak({wire::AckKind::kReceiverNotReady, channel_.qp.attributes().min_rnr_timer});
+    early_ = {};
+    owe_nak({wire::AckKind::kReceiverNotReady, channel_.qp.attributes().min_rnr_timer});
+    return false;
   }
-  if (verdict != Verdict::kAccepted) return fail(packet.psn, verdict);
+  if (verdict != Verdict::kAccepted) {
+    fail(packet.psn, verdict);
+    return false;
+  }
 
   const Psn next = packet.psn + packets_of(packet);
   channel_.qp.record().expected_psn.store(next, std::memory_order_relaxed);
@@ -65,6 +78,7 @@ void ReliableResponder::handle_new(const wire::Packet& packet) {
   } else if (packet.ack_requested && debt_ == Debt::kNone) {
     debt_ = Debt::kAck;
   }
+  return true;
 }
 
 Verdict ReliableResponder::execute(const wire::Packet& packet, Response& response) {
@@ -128,6 +142,7 @@ void ReliableResponder::handle_duplicate(const wire::Packet& packet) {
 // One NAK for a gap, and another only when the PSNs start over and the gap is still there.
 void ReliableResponder::handle_stray(const wire::Packet& packet) {
   channel_.counters.out_of_sequence.add(1);
+  if (!lacks_receive_) early_.keep(packet, expected(), channel_.now());
   const bool is_news = !last_stray_ || packet.psn - *last_stray_ < 0;
   last_stray_ = packet.psn;
   if (is_news && !nak_) owe_nak(wire::Syndrome::nak(wire::NakCode::kSequenceError));
@@ -201,6 +216,11 @@ bool ReliableResponder::send_next_packet(Response& response) {
 
 void ReliableResponder::send_acknowledgement() {
   if (std::exchange(debt_, Debt::kNone) == Debt::kNone) return;
+  if (!nak_ && !early_.empty() && !last_stray_ && channel_.qp.responder().ready()) {
+    // One gap is filled, and the next is already known.
+    nak_ = wire::Syndrome::nak(wire::NakCode::kSequenceError);
+    last_stray_ = expected();
+  }
   wire::Packet packet = channel_.packet(wire::Opcode::kAcknowledge,
                                         nak_ ? failed_at_.value_or(expected()) : expected() - 1);
   packet.syndrome = nak_.value_or(wire::Syndrome{});

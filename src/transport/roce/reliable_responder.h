@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "transport/roce/assembler.h"
+#include "transport/roce/early_packets.h"
 
 namespace weft::roce {
 
@@ -42,7 +43,8 @@ class ReliableResponder {
   Psn expected() const { return channel_.qp.record().expected_psn.load(std::memory_order_relaxed); }
   uint32_t packets_of(const wire::Packet& request) const;
 
-  void handle_new(const wire::Packet& packet);
+  bool handle_new(const wire::Packet& packet);
+  void run_early_packets();
   void handle_duplicate(const wire::Packet& packet);
   void handle_stray(const wire::Packet& packet);
   engine::Verdict execute(const wire::Packet& packet, Response& response);
@@ -54,6 +56,8 @@ class ReliableResponder {
 
   Channel& channel_;
   Assembler assembler_;
+  EarlyPackets early_;
+  bool lacks_receive_ = false;  // Then the requester is going to send everything again.
   uint32_t msn_ = 0;
   std::vector<Response> owed_;         // In PSN order.
   std::vector<AtomicResult> atomics_;  // The latest, oldest first.

@@ -18,7 +18,12 @@ void ReliableRequester::handle_response(const wire::Packet& packet) {
     const bool rest_is_lost = oldest_ == *probe_end_ && oldest_ != next_;
     probe_end_.reset();
     if (rest_is_lost && waiting_for_peer()) {
-      window_.on_silence();
+      constexpr uint8_t kGapsBeforeNextTrial = 32;
+      if (probe_fills_gap_) {
+        gaps_to_go_back_for_ = kGapsBeforeNextTrial;
+      } else {
+        window_.on_silence();
+      }
       go_back();
     }
   }
@@ -54,7 +59,7 @@ void ReliableRequester::handle_nak(wire::NakCode code) {
                                           channel_.peer().to_string(), why));
   };
   switch (code) {
-    case wire::NakCode::kSequenceError: return recover_from_gap();
+    case wire::NakCode::kSequenceError: return recover_from_gap(true);
     case wire::NakCode::kInvalidRequest:
       return fail(IBV_WC_REM_INV_REQ_ERR,
                   "refused it: check the receive's length, qp_access_flags, the read limits, an "
@@ -139,16 +144,24 @@ void ReliableRequester::handle_missing_response(Psn seen) {
   if (channel_.now() < went_back_at_ + round_trip_.least()) return;
   const bool is_news = !last_stray_ || seen - *last_stray_ < 0;
   last_stray_ = seen;
-  if (is_news) recover_from_gap();
+  if (is_news) recover_from_gap(false);
 }
 
-void ReliableRequester::recover_from_gap() {
-  if (resume_at_ != os::kNever) return;
+void ReliableRequester::recover_from_gap(bool in_requests) {
+  if (resume_at_ != os::kNever || (gap_reported_ && probe_end_ && probe_fills_gap_)) return;
   if (!std::exchange(gap_reported_, true) && !queue_.spend_retry("the network lost a packet")) {
     return;
   }
   probe_backoff_ = 0;
-  window_.on_gap();
+  if (in_requests && gaps_to_go_back_for_ == 0 && window_.gap_is_lone() && oldest_ != next_ &&
+      !engine::needs_response(queue_.at(0).operation)) {
+    window_.on_gap(2);  // Nothing that is in flight goes to waste, so there may be more of it.
+    repeat_oldest();
+    probe_fills_gap_ = true;
+    return;
+  }
+  if (gaps_to_go_back_for_ != 0) --gaps_to_go_back_for_;
+  window_.on_gap(1);
   go_back();
 }
 

@@ -134,6 +134,16 @@ TEST_F(Protocol, AGapDrawsOneNakAndADuplicateTheLatestAck) {
   EXPECT_EQ(sent(), Lines{"ack 102"});
 }
 
+TEST_F(Protocol, PacketsAfterAGapAreKeptForAShortTime) {
+  for (const uint32_t psn : {101, 103}) request(Opcode::kWriteOnly, psn);
+  EXPECT_EQ(sent(), Lines{"nak(0) 100"});
+  request(Opcode::kWriteOnly, 100);
+  EXPECT_EQ(sent(), Lines{"nak(0) 102"});
+  now += std::chrono::seconds(1);
+  request(Opcode::kWriteOnly, 102);
+  EXPECT_EQ(sent(), Lines{"ack 102"});
+}
+
 TEST_F(Protocol, ASendWithNoReceiveDrawsAnRnrNakAndThenSilence) {
   request(Opcode::kSendOnly, 100);
   request(Opcode::kSendOnly, 101);
@@ -235,11 +245,15 @@ TEST_F(Protocol, AcksFromThePastAndTheFutureAreIgnored) {
   EXPECT_EQ(completion(), IBV_WC_SUCCESS);
 }
 
-TEST_F(Protocol, ANakSendsEverythingAgainFromItsPsn) {
-  post(IBV_WR_SEND, 4 * kMtu);
+TEST_F(Protocol, APeerThatKeepsNothingAfterAGapGetsEverythingAgain) {
+  post(IBV_WR_SEND, 10 * kMtu);
   sent();
-  answer(502, Syndrome::nak(NakCode::kSequenceError));
-  EXPECT_EQ(sent(), (Lines{"send 502", "send 503"}));
+  answer(501, Syndrome::nak(NakCode::kSequenceError));
+  EXPECT_EQ(sent(), Lines{"send 501"});
+  answer(501);
+  EXPECT_EQ(sent().size(), 8U);
+  answer(508, Syndrome::nak(NakCode::kSequenceError));
+  EXPECT_EQ(sent(), (Lines{"send 508", "send 509"}));
 }
 
 TEST_F(Protocol, TheWindowBoundsWhatIsInFlight) {
@@ -248,7 +262,9 @@ TEST_F(Protocol, TheWindowBoundsWhatIsInFlight) {
   answer(563);
   EXPECT_EQ(sent().size(), 128U);
   answer(600, Syndrome::nak(NakCode::kSequenceError));
-  EXPECT_LT(sent().size(), 100U);
+  sent();
+  answer(601, Syndrome::nak(NakCode::kSequenceError));
+  EXPECT_EQ(sent().size(), 64U);
 }
 
 TEST_F(Protocol, AMissingResponseIsAskedForAgain) {

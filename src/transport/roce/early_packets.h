@@ -1,0 +1,57 @@
+// Requests that have arrived after a gap, kept until it is filled.
+//
+// The standard has a responder discard them, and the requester send them again. A requester that
+// does so cannot tell the difference, except that acknowledgements come sooner.
+#pragma once
+
+#include <list>
+#include <vector>
+
+#include "os/clock.h"
+#include "wire/packet.h"
+
+namespace weft::roce {
+
+class EarlyPackets {
+ public:
+  bool empty() const { return kept_.empty(); }
+
+  // Keeps a copy, unless the packet is far ahead or does not follow those already kept.
+  void keep(const wire::Packet& packet, wire::Psn expected, os::Time now) {
+    if (packet.psn - expected >= kMaxLead || bytes_ + packet.payload.size() > kMaxBytes ||
+        (!empty() && packet.psn - kept_.back().packet.psn <= 0)) {
+      return;
+    }
+    Kept& copy =
+        kept_.emplace_back(Kept{packet, {packet.payload.begin(), packet.payload.end()}, now});
+    copy.packet.payload = copy.payload;
+    bytes_ += copy.payload.size();
+  }
+
+  // The packet with this PSN, or null. It is valid until the next call, and earlier ones are gone.
+  const wire::Packet* find(wire::Psn expected, os::Time now) {
+    while (!empty() &&
+           (kept_.front().packet.psn - expected < 0 || now - kept_.front().at > kLife)) {
+      bytes_ -= kept_.front().payload.size();
+      kept_.pop_front();
+    }
+    return !empty() && kept_.front().packet.psn == expected ? &kept_.front().packet : nullptr;
+  }
+
+ private:
+  static constexpr int32_t kMaxLead = 1024;
+  static constexpr size_t kMaxBytes = 1 << 20;
+  // Shorter than any timeout: what a requester has given up on must not run in its next life.
+  static constexpr os::Duration kLife = std::chrono::milliseconds(20);
+
+  struct Kept {
+    wire::Packet packet;
+    std::vector<uint8_t> payload;
+    os::Time at;
+  };
+
+  std::list<Kept> kept_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace weft::roce
