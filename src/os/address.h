@@ -31,7 +31,7 @@ struct IpAddress {
   sockaddr_storage to_sockaddr(uint16_t host_order_port) const;
   std::string to_string() const;
 
-  auto operator<=>(const IpAddress&) const = default;
+  auto operator<=>(const IpAddress&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 }  // namespace weft::os
