@@ -18,6 +18,8 @@ inline constexpr uint32_t kMaxQueueDepth = 1U << 15;
 inline constexpr uint32_t kMaxCqEntries = (1U << 22) - 1;
 inline constexpr uint32_t kMaxSges = 32;
 inline constexpr uint32_t kMaxInlineBytes = 1024;
+// Adapters grant the room of one SGE unasked, and programs such as rdma_xclient count on it.
+inline constexpr uint32_t kLeastInlineBytes = 16;
 inline constexpr uint8_t kMaxReadsInFlight = 16;  // Atomics count as reads.
 inline constexpr uint32_t kMaxMessageBytes = 1U << 31;
 inline constexpr size_t kDeviceMemoryBytes = size_t{1} << 20;

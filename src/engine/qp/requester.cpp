@@ -40,7 +40,7 @@ Requester::Requester(QueuePair& qp, CompletionQueue* cq, const ibv_qp_cap& capac
     : qp_(qp),
       cq_(cq),
       max_sges_(cq != nullptr ? std::max(capacity.max_send_sge, 1U) : 0),
-      max_inline_(cq != nullptr ? capacity.max_inline_data : 0),
+      max_inline_(cq != nullptr ? std::max(capacity.max_inline_data, kLeastInlineBytes) : 0),
       signal_all_(signal_all) {
   if (cq == nullptr) return;
   check_queue_shape(capacity.max_send_wr, max_sges_);
