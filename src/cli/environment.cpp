@@ -16,7 +16,8 @@ namespace {
 
 using Paths = std::vector<std::string>;
 
-// Served by libweft-sysfs.so, so that it always names an address which the device has.
+constexpr char kViewLibrary[] = "libweft-sysfs.so";
+// Served by that library, so that it always names an address which the device has.
 constexpr char kDaplRegistry[] = "/sys/class/infiniband/weft0/dat.conf";
 
 std::string inherited(const std::string& variable) {
@@ -56,7 +57,7 @@ Variables chosen_settings(const Arguments& arguments) {
 
 // The files of the private folder that a program with these settings needs, in order.
 Paths libraries_for(const Variables& settings) {
-  Paths libraries{"libibverbs.so.1", "librdmacm.so.1", "libweft-sysfs.so"};
+  Paths libraries{"libibverbs.so.1", "librdmacm.so.1", kViewLibrary};
   const auto sdp = settings.find("WEFT_SDP");
   if (sdp != settings.end() ? sdp->second == "1" : settings.contains("WEFT_SDP_CONFIG")) {
     if (strcasecmp(inherited("WEFT_PROVIDER").c_str(), "system") == 0) libraries.clear();
@@ -121,9 +122,12 @@ std::string asan_options() {
 Variables weft_variables(const Arguments& arguments) {
   broker::FabricHome::from_environment();  // Refuses a bad WEFT_FABRIC before the program starts.
   Variables variables = chosen_settings(arguments);
-  variables["LD_PRELOAD"] = preload_list(libraries_for(variables));
+  const Paths libraries = libraries_for(variables);
+  variables["LD_PRELOAD"] = preload_list(libraries);
   variables["ASAN_OPTIONS"] = asan_options();
-  if (inherited("DAT_OVERRIDE").empty()) variables["DAT_OVERRIDE"] = kDaplRegistry;
+  if (inherited("DAT_OVERRIDE").empty() && libraries.back() == kViewLibrary) {
+    variables["DAT_OVERRIDE"] = kDaplRegistry;
+  }
   return variables;
 }
 

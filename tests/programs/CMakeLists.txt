@@ -1,2 +1,17 @@
 weft_pytest(programs_rdma_core test_rdma_core.py)
 weft_pytest(programs_rdma_core_ring test_rdma_core.py ENVIRONMENT WEFT_TRANSPORT=ring)
+weft_pytest(programs_perftest test_perftest.py TIMEOUT 600)
+weft_pytest(programs_perftest_ring test_perftest.py TIMEOUT 600
+  LABELS full ENVIRONMENT WEFT_TRANSPORT=ring)
+weft_pytest(programs_middleware test_middleware.py)
+
+# Open MPI itself, whichever MPI the system prefers.
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(OPEN_MPI REQUIRED IMPORTED_TARGET ompi-c)
+add_executable(mpi_check mpi_check.c)
+target_link_libraries(mpi_check PRIVATE PkgConfig::OPEN_MPI)
+set_target_properties(mpi_check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+weft_pytest(programs_mpi test_mpi.py)
+
+# These programs spin, and would crawl beside another test.
+set_tests_properties(programs_perftest programs_perftest_ring programs_mpi PROPERTIES PROCESSORS 2)

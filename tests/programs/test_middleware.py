@@ -79,8 +79,9 @@ DTEST_PORT = 15828
 @pytest.mark.parametrize("option", ["", *(f"-P {adapter}" for adapter in ADAPTERS)])
 def test_dtest(sandbox, traffic, hosts, option):
     how = {"host": hosts[0], "env": traffic.env}
-    server = sandbox.serve(f"dtest {option} -s", DTEST_PORT, **how)
-    assert "PASSED" in sandbox.run(f"dtest {option} -h 127.0.0.1", **how)
+    command = f"dtest {option} -b 65536 -B 20"  # By default it fills 400 MiB.
+    server = sandbox.serve(f"{command} -s", DTEST_PORT, **how)
+    assert "PASSED" in sandbox.run(f"{command} -h 127.0.0.1", **how)
     assert "PASSED" in server.finish()
     assert all(traffic.operations[kind] > 0 for kind in ("sends", "writes", "reads"))
 
@@ -90,7 +91,8 @@ def test_dapltest(sandbox, traffic, hosts, adapter):
     how = {"host": hosts[0], "env": traffic.env}
     server = sandbox.start(f"stdbuf -oL dapltest -T S -D {adapter}", **how)
     server.wait_for_output("Service Point Ready")
-    target = f"-s {hosts[0].address} -D {adapter}"
+    address = hosts[0].address if adapter.endswith("scm") else "127.0.0.1"
+    target = f"-s {address} -D {adapter}"
     output = sandbox.run(f"dapltest -T T {target} -i 20 -V"
                          " client SR 256 server RW 4096 client RR 4096 server SR 256", **how)
     assert "Total WQE" in output and "rror" not in output, output

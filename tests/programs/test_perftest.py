@@ -36,14 +36,19 @@ def iterations(command):
     return 20 if "_lat" in command else 200
 
 
+def run(sandbox, command):
+    # Reporting in cycles spares a quarter of a second of clock calibration for each size.
+    units = "-C" if command.endswith("_lat -a") else ""
+    return perftest.run(sandbox, f"{command} {units} -n {iterations(command)}")
+
+
 @pytest.fixture(scope="module")
 def runs(request, shared_sandbox):
-    """The runs overlap, since each spends most of its time calibrating a clock."""
+    """The runs overlap, which keeps both cores busy and makes start-up races show."""
     chosen = [item.callspec.params["command"] for item in request.session.items
               if item.module is request.module]
-    with ThreadPoolExecutor(8) as pool:
-        yield {command: pool.submit(perftest.run, shared_sandbox,
-                                    f"{command} -n {iterations(command)}") for command in chosen}
+    with ThreadPoolExecutor(4) as pool:
+        yield {command: pool.submit(run, shared_sandbox, command) for command in chosen}
 
 
 @pytest.mark.parametrize("command", COMMANDS)

@@ -35,7 +35,7 @@ def test_pingpong(sandbox, kind, options):
     pingpong(sandbox, f"ibv_{kind}_pingpong -c {options}")
 
 
-@pytest.mark.parametrize("options", ["-N", "-s 1000000"])
+@pytest.mark.parametrize("options", ["-N", "-s 1000000", "-o", "-o -O -P", "-t", "-j"])
 def test_rc_pingpong(sandbox, options):
     pingpong(sandbox, f"ibv_rc_pingpong -c {options}")
 
@@ -76,7 +76,26 @@ def test_cmtime(sandbox):
     assert not re.search("fail|error", output, re.I), output
 
 
-def test_udaddy(sandbox):
+def test_udaddy(sandbox, traffic):
     fixed_port = 7174  # Of this fabric alone.
-    for side in sandbox.pair("udaddy -c 2", "udaddy -c 2 -s 127.0.0.1", fixed_port, "rdma"):
+    for side in sandbox.pair("udaddy -c 2", "udaddy -c 2 -s 127.0.0.1", fixed_port, "rdma",
+                             env=traffic.env):
         assert "data transfers complete" in side.output
+    assert traffic.operations["received"] == 40
+
+
+def test_xsrq_pingpong(sandbox, traffic):
+    port = sandbox.free_port()
+    command = f"ibv_xsrq_pingpong -p {port} -n 50 -g 0"
+    sandbox.pair(command, f"{command} localhost", port, env=traffic.env)
+    assert traffic.operations["received"] == 100
+
+
+@pytest.mark.parametrize("kind", ["r", "x"])
+def test_rdma_xserver_and_xclient(sandbox, traffic, kind):
+    port = sandbox.free_port()
+    options = f"-p {port} -c {kind}"
+    for side in sandbox.pair(f"rdma_xserver {options}", f"rdma_xclient {options}", port, "rdma",
+                             env=traffic.env):
+        assert "end 0" in side.output
+    assert traffic.operations["received"] == 1
