@@ -85,6 +85,12 @@ ssize_t read_by_sdp(int fd, const iovec* buffers, size_t count, int flags) {
   return receive_by_sdp(fd, buffers, count, flags);
 }
 
+// Unlike write(), writev() of nothing never fails.
+ssize_t write_by_sdp(int fd, const iovec* buffers, size_t count, int flags) {
+  if (!is_valid(buffers, count) || Cursor({buffers, count}).left() == 0) return kAskKernel;
+  return send_by_sdp(fd, buffers, count, flags);
+}
+
 void release_passed_sockets(const msghdr& message) {
   auto& header = const_cast<msghdr&>(message);
   for (cmsghdr* it = CMSG_FIRSTHDR(&header); it != nullptr; it = CMSG_NXTHDR(&header, it)) {
@@ -194,13 +200,13 @@ WEFT_INTERPOSE ssize_t write(int fd, const void* bytes, size_t size) {
 }
 
 WEFT_INTERPOSE ssize_t writev(int fd, const iovec* buffers, int count) {
-  WEFT_TRY_SDP(fd, send_by_sdp(fd, buffers, count, 0))
+  WEFT_TRY_SDP(fd, write_by_sdp(fd, buffers, count, 0))
   return WEFT_NEXT(writev)(fd, buffers, count);
 }
 
 WEFT_INTERPOSE ssize_t pwritev2(int fd, const iovec* buffers, int count, off_t offset, int flags) {
   if (offset == -1) {
-    WEFT_TRY_SDP(fd, send_by_sdp(fd, buffers, count, (flags & RWF_NOWAIT) != 0 ? MSG_DONTWAIT : 0))
+    WEFT_TRY_SDP(fd, write_by_sdp(fd, buffers, count, (flags & RWF_NOWAIT) != 0 ? MSG_DONTWAIT : 0))
   }
   return WEFT_NEXT(pwritev2)(fd, buffers, count, offset, flags);
 }

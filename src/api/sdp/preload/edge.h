@@ -43,6 +43,9 @@ Result finish(ssize_t result) {
   return -1;
 }
 
+// Notes the WEFT_* settings, the first time. Call it with the Guard held.
+void keep_settings();
+
 // Leaves `fd` an ordinary descriptor, for something that only the kernel's socket can do.
 inline void release(int fd, Fallback reason) {
   with_socket(fd, [&](Guard& guard, Socket& socket) {

@@ -22,6 +22,7 @@ bool is_tcp_socket(int fd) {
 
 void follow_socket(int fd) {
   locked([&](Guard&) {
+    keep_settings();
     Table::add(fd, std::make_shared<Socket>());
     return 0;
   });

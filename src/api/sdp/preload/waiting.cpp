@@ -48,7 +48,9 @@ int control_epoll(Guard& guard, int set, int operation, int fd, epoll_event* eve
     Table::add(set, epoll = std::make_shared<Epoll>());
   }
   if (epoll && socket) return epoll->control(guard, operation, fd, *socket, event);
-  if (epoll_ctl(set, operation, fd, event) != 0) return -errno;
+  if (epoll_ctl(set, operation, fd, event) != 0) {
+    return errno == ENOENT && epoll ? epoll->control_disarmed(operation, fd, event) : -errno;
+  }
   if (const auto inner = Table::find<Epoll>(fd); inner && operation == EPOLL_CTL_ADD)
     inner->expose(epoll);
   return 0;
@@ -142,7 +144,10 @@ WEFT_INTERPOSE int epoll_create1(int flags) noexcept {
 }
 
 WEFT_INTERPOSE int epoll_ctl(int set, int operation, int fd, epoll_event* event) noexcept {
-  if (!Table::is_followed(fd)) return WEFT_NEXT(epoll_ctl)(set, operation, fd, event);
+  if (!Table::is_followed(fd)) {
+    const int result = WEFT_NEXT(epoll_ctl)(set, operation, fd, event);
+    if (result == 0 || errno != ENOENT || !Table::is_active(set)) return result;
+  }
   return finish<int>(
       locked([&](Guard& guard) { return control_epoll(guard, set, operation, fd, event); }));
 }

@@ -73,6 +73,18 @@ size_t ByteQueue::copy(uint64_t position, MutableBytes out) const {
   return done;
 }
 
+void ByteQueue::truncate(uint64_t position) {
+  if (urgent_ && *urgent_ >= position) urgent_.reset();
+  while (tail_ > position) {
+    Segment& last = segments_.back();
+    const auto part =
+        static_cast<uint32_t>(std::min<size_t>(tail_ - position, last.end - last.begin));
+    last.end -= part;
+    tail_ -= part;
+    if (last.begin == last.end) segments_.pop_back();
+  }
+}
+
 void ByteQueue::drop(size_t size) {
   head_ += size;
   if (urgent_ && *urgent_ < head_) urgent_.reset();

@@ -32,6 +32,8 @@ class ByteQueue {
   size_t copy(uint64_t position, MutableBytes out) const;
   // Removes bytes from the head, and the urgent mark if it is among them.
   void drop(size_t size);
+  // Removes the bytes from `position` on.
+  void truncate(uint64_t position);
   void clear() { drop(size()); }
 
   // As in TCP, there is one urgent byte at most: a later mark replaces an earlier one.

@@ -53,9 +53,11 @@ void Epoll::Entry::on_change(uint32_t events) {
 
 void Epoll::Entry::on_leave(int plain) {
   Epoll& owner = epoll;
-  if (plain >= 0 && !in_kernel) {
+  if (plain >= 0 && !armed) {
+    owner.disarmed_.insert(fd);
+  } else if (plain >= 0 && !in_kernel) {
     const auto& fds = socket.fds();
-    if (!armed) event.events = EPOLLONESHOT;
+
     epoll_ctl(owner.fds().front(), EPOLL_CTL_ADD,
               std::find(fds.begin(), fds.end(), fd) != fds.end() ? fd : plain, &event);
   }
@@ -146,6 +148,13 @@ int Epoll::control(Guard& guard, int operation, int fd, Socket& socket, const ep
   entry->in_kernel = in_kernel;
   entry->on_change(EPOLLHUP);
   return 0;
+}
+
+int Epoll::control_disarmed(int operation, int fd, epoll_event* event) {
+  if (disarmed_.erase(fd) == 0) return -ENOENT;
+  return operation == EPOLL_CTL_DEL || epoll_ctl(fds().front(), EPOLL_CTL_ADD, fd, event) == 0
+             ? 0
+             : -errno;
 }
 
 int Epoll::harvest(std::span<epoll_event> out) {

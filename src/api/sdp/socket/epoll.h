@@ -5,6 +5,7 @@
 
 #include <list>
 #include <optional>
+#include <set>
 
 #include "api/sdp/socket/table.h"
 #include "api/sdp/socket/wait.h"
@@ -26,6 +27,8 @@ class Epoll final : public Description {
   // polled, or has joined the set `outer`.
   void expose(const std::shared_ptr<Epoll>& outer);
   void after_fork();
+  // For a call on an ordinary descriptor that the kernel's set does not know.
+  int control_disarmed(int operation, int fd, epoll_event* event);
 
   // Removes our own event from what the kernel reported, and returns how many are left.
   static int without_bell(epoll_event* events, int count);
@@ -59,6 +62,8 @@ class Epoll final : public Description {
   int ask_kernel(std::span<epoll_event> out) const;
   void adjust_bell();
 
+  // One-shot entries that had fired when they went back to TCP. The kernel cannot add them so.
+  std::set<int> disarmed_;
   std::list<Entry> idle_;
   std::list<Entry> queued_;  // Those that may be ready.
   // In the kernel's set, and readable while sleepers or outer sets should look at queued_.

@@ -45,6 +45,7 @@ void Socket::close_last(int closing) {
     closed_ = true;
     return become_plain();
   }
+  remember_length();
   self_ = alive;
   kept_ = keep_open(closing);
   if (!kept_ && undelivered()) {
@@ -93,7 +94,7 @@ void Socket::advance_closing() {
   }
   if (undelivered()) return;
   if (aborting_) {
-    sdp.abort();
+    abort_stream();
     return become_plain();
   }
   if (phase_ends_ == os::kNever) schedule(phase_ends_, kFinWaitLimit);

@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "api/common/provider.h"
 #include "api/sdp/config/policy.h"
 #include "api/sdp/socket/process.h"
 #include "api/sdp/socket/socket.h"
@@ -16,15 +17,39 @@ using namespace std::chrono_literals;
 
 // How long a client's first bytes wait for SDP. A local server is known to listen for it, and
 // cannot miss the bytes before it uses the connection, which is when it answers.
-constexpr os::Duration kLocalHold = 500ms;
+constexpr os::Duration kLocalHold = 2s;
 constexpr os::Duration kRemoteHold = 40ms;
 constexpr os::Duration kHandshakeLimit = 20s;
 constexpr size_t kRememberedPeers = 4096;
 
-// Hosts that let a hold run out. We still ask them for SDP, but do not wait for the answer.
-std::set<os::IpAddress>& slow_peers() {
-  static auto& peers = *new std::set<os::IpAddress>;
+// A handshake costs more than a brief connection can save. After a run of those to one server, the
+// next starts on TCP, and says Hello only once it has outgrown them or has lasted a while.
+constexpr uint64_t kBriefBytes = 16 << 10;
+constexpr uint64_t kBriefWrites = 4;
+constexpr int kBriefRun = 4;
+constexpr os::Duration kBriefTime = 20ms;
+
+std::map<Endpoint, int>& brief_runs() {
+  static auto& runs = *new std::map<Endpoint, int>;
+  return runs;
+}
+
+// Hosts, and servers on this one, that let a hold run out. We still ask them for SDP, but do not
+// wait for the answer.
+std::set<Endpoint>& slow_peers() {
+  static auto& peers = *new std::set<Endpoint>;
   return peers;
+}
+
+Endpoint as_peer(const Endpoint& server, bool local) {
+  return local ? server : Endpoint{server.address};
+}
+
+// weft's own device does not without --net, and would complain of each attempt.
+bool reaches_other_hosts() {
+  const char* interface = secure_getenv("WEFT_NET");
+  return (interface != nullptr && *interface != '\0') ||
+         api::provider().kind != api::ProviderKind::kSoft;
 }
 
 Endpoint name_by(int (*call)(int, sockaddr*, socklen_t*), int fd) {
@@ -86,6 +111,8 @@ void Socket::after_connect(Guard& guard) {
     if (fallback_ == Fallback::kNone && !Door::exists(identity_.peer))
       fallback_ = Fallback::kNoListener;
   }
+  if (fallback_ == Fallback::kNone && !server_is_local_ && !reaches_other_hosts())
+    fallback_ = Fallback::kUnreachable;
   if (fd() <= STDERR_FILENO) fallback_ = Fallback::kStdio;
   enter(Phase::kUnused);
   if (fallback_ != Fallback::kNone) {
@@ -106,7 +133,7 @@ int Socket::confirm_connect(Guard& guard) {
   while (!server_is_local_ && phase_ == Phase::kOffering &&
          wait.for_socket_undisturbed(*this) != Wait::Result::kTimedOut) {
   }
-  return phase_ >= Phase::kDraining && !peer_took_over_at_ ? -ECONNREFUSED : 0;
+  return phase_ >= Phase::kDraining && !took_over_ ? -ECONNREFUSED : 0;
 }
 
 bool Socket::has_port() const { return name_by(getsockname, fd()).port != 0; }
@@ -184,8 +211,29 @@ void Socket::start_handshake() {
     return door_->expect({identity_.peer, identity_.local.address},
                          [this](Request request) { welcome(std::move(request)); });
   }
-  enter(Phase::kOffering, kHandshakeLimit);
-  if (!holding_ && (server_is_local_ || !slow_peers().contains(identity_.peer.address))) {
+  const auto run = brief_runs().find(identity_.peer);
+  hello_put_off_ = !holding_ && run != brief_runs().end() && run->second >= kBriefRun;
+  enter(Phase::kOffering);
+  hello_put_off_ ? schedule(hold_ends_, kBriefTime) : say_hello();
+}
+
+bool Socket::has_been_brief() const {
+  const uint64_t bytes = queues_.outgoing.tail() + queues_.incoming.tail() + record_->received.tcp;
+  return bytes <= kBriefBytes && writes_ <= kBriefWrites;
+}
+
+void Socket::remember_length() {
+  if (identity_.role != Role::kClient) return;
+  if (brief_runs().size() >= kRememberedPeers) brief_runs().clear();
+  int& run = brief_runs()[identity_.peer];
+  run = has_been_brief() ? std::min(run + 1, kBriefRun) : 0;
+}
+
+void Socket::say_hello() {
+  hello_put_off_ = has_held_ = false;
+  schedule(hold_ends_, {});
+  schedule(phase_ends_, kHandshakeLimit);
+  if (!holding_ && !slow_peers().contains(as_peer(identity_.peer, server_is_local_))) {
     holding_ = true;
     schedule(hold_ends_, server_is_local_ ? kLocalHold : kRemoteHold);
   }
@@ -215,14 +263,15 @@ void Socket::advance_handshake() {
     if ((ready & (POLLERR | POLLHUP)) != 0) return become_plain();
     if (releasing_) return give_up(fallback_);
     if ((ready & POLLOUT) == 0) return;
-    try {
-      start_handshake();
-    } catch (const os::Error& error) {
-      report(Severity::kSummary, error.what());
-      give_up(Fallback::kNoResources);
-    }
-    if (phase_ > Phase::kAccepted) return;
   }
+  try {
+    if (phase_ == Phase::kConnecting) start_handshake();
+    if (hello_put_off_ && !closed_ && !write_shut_ && (has_held_ || !has_been_brief())) say_hello();
+  } catch (const os::Error& error) {
+    report(Severity::kSummary, error.what());
+    give_up(Fallback::kNoResources);
+  }
+  if (phase_ > Phase::kAccepted) return;
 
   // The client decides: a server that has answered must not give up until the client has.
   if (connection_) {
@@ -242,10 +291,9 @@ void Socket::advance_handshake() {
     return give_up(releasing_ ? fallback_ : Fallback::kEndedEarly);
   }
   if (holding_) return;
-  if (!queues_.outgoing.empty() && has_held_ && !server_is_local_ &&
-      identity_.role == Role::kClient) {
+  if (!queues_.outgoing.empty() && has_held_ && identity_.role == Role::kClient) {
     if (slow_peers().size() >= kRememberedPeers) slow_peers().clear();
-    slow_peers().insert(identity_.peer.address);
+    slow_peers().insert(as_peer(identity_.peer, server_is_local_));
   }
   // TCP drops an urgent byte from the stream, after which the two ends would count differently.
   if (queues_.outgoing.urgent()) return give_up(Fallback::kUnsupported);
@@ -254,10 +302,11 @@ void Socket::advance_handshake() {
 
 void Socket::take_over() {
   enter(Phase::kSdp);
+  took_over_ = true;
   holding_ = false;
   schedule(hold_ends_, {});
   door_.reset();
-  slow_peers().erase(identity_.peer.address);
+  slow_peers().erase(as_peer(identity_.peer, server_is_local_));
   Process::publisher().count_connection();
   stream().take_over(record().sent.tcp);
   if (would_report(Severity::kSummary)) {

@@ -101,8 +101,9 @@ void Socket::on_fd(int /*fd*/, uint32_t events) {
   if (phase_ != Phase::kSdp || reads_from_kernel_first()) {
     notify((events & EPOLLIN) != 0 && phase_ != Phase::kConnecting ? events & ~EPOLLOUT : events);
   }
-  if ((events & EPOLLIN) != 0 && expected_at_door_ && record().received.tcp == 0) {
-    schedule(phase_ends_, door_->is_keeper() ? 1ms : kHelloAfterRequest);
+  if ((events & EPOLLIN) != 0 && expected_at_door_ &&
+      phase_ends_ > os::now() + kHelloAfterRequest) {
+    schedule(phase_ends_, kHelloAfterRequest);
   }
   int unread = 0;
   if ((events & EPOLLIN) != 0 && phase_ == Phase::kSdp && peer_took_over_at_ &&
@@ -179,8 +180,8 @@ void Socket::advance_stream() {
     return end_stream();
   }
   if (!closed_ && read_shut_ && write_shut_ && queues_.incoming.tail() != announced_tail_) {
-    queues_.incoming.clear();
-    sdp.abort();
+    queues_.incoming.truncate(std::max(announced_tail_, queues_.incoming.head()));
+    abort_stream();
     return reset("");
   }
   if (releasing_) sdp.hand_back();
@@ -192,6 +193,12 @@ void Socket::advance_stream() {
   const bool over = sdp.handing_back() ? sdp.handed_back() : sdp.finished() && sdp.peer_finished();
   // The side that closed first disconnects.
   if (over && sdp.channel().idle() && (sdp.handing_back() || sdp.finished_first())) end_stream();
+}
+
+// The peer's errors depend on whether a FIN came before the reset, as DisConn did.
+void Socket::abort_stream() {
+  if (stream().finished() && queues_.outgoing.empty()) ::shutdown(fd(), SHUT_WR);
+  stream().abort();
 }
 
 void Socket::end_stream() {

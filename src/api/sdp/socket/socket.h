@@ -101,6 +101,9 @@ class Socket final : public Description, public Handler {
   void begin(Guard& guard);
   bool claim();
   void start_handshake();
+  void say_hello();
+  bool has_been_brief() const;
+  void remember_length();
   void make_connection();
   void welcome(Request request);
   void advance_handshake();
@@ -115,6 +118,7 @@ class Socket final : public Description, public Handler {
   void enter(Phase phase, os::Duration limit = {});
   void update();
   void advance_stream();
+  void abort_stream();
   void end_stream();
   void advance_settling();
   void advance_draining();
@@ -180,6 +184,9 @@ class Socket final : public Description, public Handler {
 
   bool holding_ = false;  // Written bytes wait for the handshake.
   bool has_held_ = false;
+  bool hello_put_off_ = false;
+  bool took_over_ = false;
+  uint64_t writes_ = 0;
   std::optional<uint64_t> peer_took_over_at_;
   bool write_shut_ = false;
   bool read_shut_ = false;

@@ -21,6 +21,8 @@ constexpr os::Duration kGreetingHold = 800us;
 // The peer starts on the first part of a write while we copy the next.
 constexpr size_t kCopyStep = kLargePayload;
 
+constexpr ssize_t kLookAgain = kAskKernel - 1;
+
 os::Time deadline_after(os::Duration timeout) {
   return timeout == os::Duration::zero() ? os::kNever : os::now() + timeout;
 }
@@ -42,6 +44,7 @@ ssize_t Socket::send_with(Guard& guard, int flags, Fill fill) {
     if (const size_t room = send_room()) {
       const ssize_t more = fill(std::min(room, kCopyStep));
       wrote_lately_ = true;
+      ++writes_;
       if (expected_at_door_ && !has_held_ && !holding_ &&
           queues_.outgoing.size() >= kBulkGreeting && record().received.tcp == 0) {
         holding_ = true;
@@ -180,6 +183,7 @@ ssize_t Socket::receive(Guard& guard, Cursor& room, int flags) {
       }
     }
     const ssize_t result = take(room, flags);
+    if (result == kLookAgain) continue;
     if (result != -EAGAIN) return so_far_or(result);
     if (room.done() > 0 && !wants_all) return so_far_or(0);
     if (phase_ >= Phase::kDraining && queues_.incoming.empty()) continue;
@@ -214,6 +218,12 @@ ssize_t Socket::take_from_kernel(Cursor& room, int flags) {
   const ssize_t size = recvmsg(fd(), &message, (flags & (MSG_PEEK | MSG_TRUNC)) | MSG_DONTWAIT);
   if (size < 0 && errno == EAGAIN) return read_shut_ ? 0 : -EAGAIN;
   if (size < 0) return -errno;
+  if (size == 0 && !kernel_ended_ && phase_ < Phase::kDraining && !rest.empty()) {
+    // The FIN may have followed messages that we have not looked at yet.
+    Reactor::get().poll_completions();
+    if (phase_ != Phase::kPlain) on_fd(fd(), EPOLLRDHUP);
+    return kLookAgain;
+  }
   room.advance(size);
   const uint64_t seen = record().received.tcp + size;
   if ((flags & MSG_PEEK) == 0) record().received.tcp = seen;
@@ -250,6 +260,7 @@ ssize_t Socket::take_urgent(Cursor& room, int flags) {
   catch_up();
   if (!is_managed() || !urgent_) return kAskKernel;
   if (urgent_->read || options().urgent_inline) return -EINVAL;
+  if (kernel_failed_ && !peer_finished_) return -ENOTCONN;
   urgent_->read = (flags & MSG_PEEK) == 0;
   if (room.left() == 0) return 0;
   if ((flags & MSG_TRUNC) == 0) queues_.incoming.copy(urgent_->position, room.piece().first(1));

@@ -24,6 +24,29 @@ constexpr int kPollsPerStep = 32;
 
 [[gnu::tls_model("initial-exec")]] thread_local constinit bool long_spins_pay = true;
 
+// Where other work wants the processor, yielding hands it a whole time slice, whereas a sleeper is
+// woken at once. So a slow yield stops all yielding, for twice as long each time that it recurs.
+class Crowding {
+ public:
+  bool lasts(os::Time now) const { return now < until_; }
+
+  void note_yield(os::Time started, os::Time ended) {
+    if (ended - started < kSlowYield) return;
+    pause_ = started - until_ < pause_ ? std::min(2 * pause_, kLongestPause) : kShortestPause;
+    until_ = ended + pause_;
+  }
+
+ private:
+  static constexpr os::Duration kSlowYield = 700us;
+  static constexpr os::Duration kShortestPause = 4ms;
+  static constexpr os::Duration kLongestPause = 500ms;
+
+  os::Time until_{};
+  os::Duration pause_ = kShortestPause;
+};
+
+constinit Crowding crowding;
+
 // A sleeping thread. It is not on that thread's stack, which a signal handler may jump out of.
 class Sleeper final : public Observer {
  public:
@@ -99,15 +122,18 @@ bool Wait::spin() {
   if (now >= deadline_) return false;
   if (started_ == os::Time()) started_ = now;
   if (now - started_ > (long_spins_pay ? kLongSpin : kShortSpin)) return false;
+  const bool in_transition = Socket::any_in_transition();
+  const bool yields = in_transition || now - started_ > kSpinBeforeYielding;
+  if (yields && crowding.lasts(now)) return false;
   guard_.block_signals();
 
   ++reactor->spinners;
-  const bool in_transition = Socket::any_in_transition();
-  if (in_transition || now - started_ > kSpinBeforeYielding) {
+  if (yields) {
     {
       const Guard::Released released(guard_);
       sched_yield();
     }
+    crowding.note_yield(now, os::now());
     if (in_transition) reactor->poll_descriptors();
     reactor->poll_completions();
   } else {

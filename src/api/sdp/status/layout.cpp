@@ -23,7 +23,7 @@ const FallbackText& text_of(Fallback reason) {
       {"unreachable", "RDMA does not reach the peer"},
       {"declined", "the peer kept it on TCP"},
       {"no-resources", "RDMA could not be set up"},
-      {"ended-early", "it ended before the handshake did"},
+      {"ended-early", "it ended before it moved to SDP"},
       {"other-user", "another user's process serves it"},
       {"fork", "it was shared with a forked process"},
       {"exec", "another program was started"},
