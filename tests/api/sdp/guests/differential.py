@@ -1,0 +1,177 @@
+"""Makes the same random calls on a TCP connection and an SDP one, and compares all they show.
+
+Usage: differential.py TCP_PORT SDP_PORT FIRST_SEED SEEDS, under rules that keep TCP_PORT on TCP.
+"""
+
+import errno
+import fcntl
+import os
+import random
+import select
+import socket
+import struct
+import sys
+import termios
+import time
+
+SIOCATMARK = 0x8905
+ALL_EVENTS = select.POLLIN | select.POLLOUT | select.POLLPRI | select.POLLRDHUP
+# How much a reader finds at once depends on TCP's window, so stay well within it.
+MOST_UNREAD = 30_000
+
+
+def outcome(call, *arguments):
+    try:
+        return call(*arguments)
+    except OSError as error:
+        return errno.errorcode[error.errno]
+
+
+class End:
+    """One socket, watched by an epoll set of each kind."""
+
+    def __init__(self, sock):
+        self.sock = sock
+        sock.setblocking(False)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.level, self.edge, self.once, self.outer = (select.epoll() for _ in range(4))
+        self.level.register(sock, ALL_EVENTS)
+        self.edge.register(sock, ALL_EVENTS | select.EPOLLET)
+        self.once.register(sock, select.EPOLLIN | select.EPOLLONESHOT)
+        self.inner = select.epoll()
+        self.inner.register(sock, select.EPOLLIN)
+        self.outer.register(self.inner, select.EPOLLIN)
+
+    def ask(self, request):
+        return struct.unpack("i", fcntl.ioctl(self.sock, request, b"\0" * 4))[0]
+
+    def look(self):
+        """All that can be seen without changing anything."""
+        if self.sock.fileno() < 0:
+            return events(self.level)
+        poller = select.poll()
+        poller.register(self.sock, ALL_EVENTS)
+        alone = [self.sock]
+        return {"poll": [mask for _, mask in poller.poll(0)],
+                "select": [bool(ready) for ready in select.select(alone, alone, alone, 0)],
+                "epoll": events(self.level), "nested": events(self.outer),
+                "unread": self.ask(termios.FIONREAD), "at mark": self.ask(SIOCATMARK),
+                "peek": hash(outcome(self.sock.recv, MOST_UNREAD * 2, socket.MSG_PEEK))
+                if self.ask(termios.FIONREAD) else None,
+                "connected": outcome(lambda: bool(self.sock.getpeername()))}
+
+    def close(self):
+        for each in self.sock, self.level, self.edge, self.once, self.inner, self.outer:
+            each.close()
+
+
+def events(epoll):
+    return [mask for _, mask in epoll.poll(0)]
+
+
+def hung_up(end):
+    return any(mask & select.EPOLLHUP for mask in events(end.level))
+
+
+def connect(listener):
+    client = socket.create_connection(listener.getsockname()[:2])
+    server = listener.accept()[0]
+    select.select([client, server], [], [], 0)
+    for sender, receiver in (client, server), (server, client):
+        sender.send(b"!")
+        receiver.recv(1)
+    return End(client), End(server)
+
+
+def choose_call(rng):
+    """Returns a name, how many bytes it sends, and a function of an End."""
+    size = rng.choice([0, 1, 1, 2, 7, 100, 2031, 2033, 9000])
+    data = rng.randbytes(size)
+    cut = rng.randint(0, size)
+    room = rng.choice([1, 2, 50, 3000, 70_000])
+    flags = rng.choice([0, 0, socket.MSG_PEEK, socket.MSG_WAITALL, socket.MSG_DONTWAIT])
+    how = rng.choice([socket.SHUT_WR, socket.SHUT_WR, socket.SHUT_RD, socket.SHUT_RDWR])
+
+    def read_vector(end):
+        parts = [bytearray(room // 2), bytearray(0), bytearray(room - room // 2)]
+        return os.readv(end.sock.fileno(), parts), parts
+
+    def through_copy(end):
+        with end.sock.dup() as copy:
+            return copy.send(data)
+
+    def abort(end):
+        end.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        end.sock.close()
+
+    calls = [
+        (12, f"send {size}", size, lambda end: end.sock.send(data, socket.MSG_NOSIGNAL)),
+        (4, f"writev {size}", size, lambda end: os.writev(end.sock.fileno(), [data[:cut], data[cut:]])),
+        (2, f"dup, send {size}", size, through_copy),
+        (2, f"urgent {size}", size, lambda end: end.sock.send(data, socket.MSG_OOB)),
+        (12, f"recv {room} {flags}", 0, lambda end: end.sock.recv(room, flags)),
+        (3, f"readv {room}", 0, read_vector),
+        (2, f"recvmsg {room}", 0, lambda end: end.sock.recvmsg(room)),
+        (1, f"discard {room}", 0, lambda end: len(end.sock.recv(room, socket.MSG_TRUNC))),
+        (2, "recv urgent", 0, lambda end: end.sock.recv(1, socket.MSG_OOB | flags & socket.MSG_PEEK)),
+        (0.3, "urgent inline", 0, lambda end: end.sock.setsockopt(socket.SOL_SOCKET, socket.SO_OOBINLINE, 1)),
+        (2, "SO_ERROR", 0, lambda end: end.sock.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)),
+        (1, "SO_LINGER", 0, lambda end: end.sock.getsockopt(socket.SOL_SOCKET, socket.SO_LINGER, 8)),
+        (3, "one-shot", 0, lambda end: events(end.once)),
+        (2, "rearm", 0, lambda end: end.once.modify(end.sock, select.EPOLLIN | select.EPOLLONESHOT)),
+        (1, "add again", 0, lambda end: end.level.register(end.sock)),
+        (1.5, f"shutdown {how}", 0, lambda end: end.sock.shutdown(how)),
+        (0.7, "close", 0, lambda end: end.sock.close()),
+        (0.3, "abort", 0, abort),
+    ]
+    return rng.choices(calls, [call[0] for call in calls])[0][1:]
+
+
+def settle(oracle, subject):
+    """TCP on loopback acts within the call. SDP may take a moment, as any network does."""
+    deadline = time.monotonic() + 20
+    while (wanted := [end.look() for end in oracle]) != (seen := [end.look() for end in subject]):
+        assert time.monotonic() < deadline, f"TCP shows {wanted!s:.900}\nSDP shows {seen!s:.900}"
+        time.sleep(0.0005)
+    for tcp, sdp in zip(oracle, subject):
+        # A needless edge does no harm, and TCP has those too. A missing one hangs the program.
+        wanted, seen = events(tcp.edge), events(sdp.edge)
+        news = wanted and wanted != getattr(tcp, "last_edge", None)
+        tcp.last_edge = [mask for _, mask in tcp.level.poll(0)]
+        assert not news or seen == wanted, f"TCP has the edge {wanted}, SDP {seen}"
+
+
+def run(seed, listeners):
+    rng = random.Random(seed)
+    oracle, subject = (connect(listener) for listener in listeners)
+    history = []
+    sent = [0, 0]
+    try:
+        settle(oracle, subject)
+        for _ in range(60):
+            side = rng.randrange(2)
+            name, size, call = choose_call(rng)
+            if oracle[side].sock.fileno() < 0 or sent[side] + size > MOST_UNREAD:
+                continue
+            # A socket that is shut down takes note of an urgent byte even as it resets the connection.
+            if name.startswith("urgent") and hung_up(oracle[1 - side]):
+                continue
+            sent[side] += size
+            history.append(f"{('client', 'server')[side]}: {name}")
+            wanted, seen = outcome(call, oracle[side]), outcome(call, subject[side])
+            assert seen == wanted, f"TCP gives {wanted!s:.200}, SDP {seen!s:.200}"
+            settle(oracle, subject)
+    except AssertionError as error:
+        sys.exit(f"seed {seed}: {error}\nafter: " + "; ".join(history))
+    for end in *oracle, *subject:
+        end.close()
+
+
+def main():
+    tcp_port, sdp_port, first, count = map(int, sys.argv[1:])
+    listeners = [socket.create_server(("127.0.0.1", port)) for port in (tcp_port, sdp_port)]
+    for seed in range(first, first + count):
+        run(seed, listeners)
+
+
+main()

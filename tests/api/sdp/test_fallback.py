@@ -1,0 +1,126 @@
+"""Which connections stay on TCP, how the user learns why, and what fails aloud."""
+
+import textwrap
+from pathlib import Path
+
+from api.sdp.counters import LOGGED, PYTHON, listed, totals
+from harness import wait_until
+
+GUESTS = Path(__file__).parent / "guests"
+
+
+def script(sandbox, code, **how):
+    """Starts `code`, which may use all that cases.py has."""
+    folder = sandbox.stage(GUESTS / "cases.py").parent
+    return sandbox.start([PYTHON, "-Buc", "from cases import *\n" + textwrap.dedent(code)],
+                         env={**LOGGED, "PYTHONPATH": str(folder)}, **{"flags": "--sdp", **how})
+
+
+def echo_server(sandbox, flags):
+    port = sandbox.free_port()
+    return sandbox.serve(f"socat TCP-LISTEN:{port},bind=127.0.0.1,fork PIPE", port, flags=flags), port
+
+
+def rules(sandbox, text):
+    (sandbox.home / "rules.conf").write_bytes(text.encode())
+    return "--sdp-config rules.conf"
+
+
+def test_ls_shows_sockets_and_why_others_fell_back(sandbox):
+    ports = [echo_server(sandbox, flags)[1] for flags in ("--sdp", None, "--sdp")]
+    client = script(sandbox, f"""
+        socks = [socket.create_connection(("127.0.0.1", port)) for port in {ports}]
+        for sock in socks:
+            sock.sendall(b"hello")
+            read_exactly(sock, 5)
+        print("ready")
+        signal.pause()
+    """, flags=rules(sandbox, f"\ufeffUSE tcp client python* 127.0.0.0/8:{ports[2]}\r\n"))
+    client.wait_for_output("ready")
+    shown = listed(sandbox)[client.pid]
+    assert [(each["remote_port"], each["state"], each["sent"]["buffered"])
+            for each in shown["sockets"]] == [(ports[0], "connected", 5)]
+    assert [(each["remote_port"], each["reason"]) for each in shown["recent_fallbacks"]] == [
+        (ports[1], "no-listener"), (ports[2], "rule")]
+    assert "the server does not listen for SDP" in sandbox.run("weft ls", flags=None)
+
+
+def test_a_local_server_outside_weft_costs_no_thread_and_no_broker(sandbox):
+    _, port = echo_server(sandbox, None)
+    script(sandbox, f"""
+        sock = socket.create_connection(("127.0.0.1", {port}))
+        sock.send(b"x")
+        assert sock.recv(1) == b"x" and len(os.listdir("/proc/self/task")) == 1
+    """).finish()
+
+
+def test_a_server_learns_that_its_client_is_outside_weft(sandbox):
+    server = script(sandbox, """
+        listener = listen()
+        print("port", listener.getsockname()[1], "is open")
+        read_all(listener.accept()[0])
+    """)
+    server.wait_for_output("is open")
+    port = server.output.split("port ")[1].split()[0]
+    script(sandbox, f"(sock := socket.create_connection(('127.0.0.1', {port}))).send(b'x'); signal.pause()",
+           flags=None)
+    wait_until(lambda: [each["reason"] for each in listed(sandbox)[server.pid]["recent_fallbacks"]]
+               == ["no-hello"], "the fallback")
+
+
+def test_use_sdp_refuses_tcp_at_either_end(sandbox):
+    only_sdp = rules(sandbox, "use sdp server * *:*\nuse sdp client * *:*\n")
+    output = script(sandbox, f"""
+        address = ("127.0.0.1", {echo_server(sandbox, None)[1]})
+        assert error_of(socket.create_connection, address) == errno.ECONNREFUSED
+    """, flags=only_sdp).finish()
+    assert "the rules forbid TCP" in output
+    script(sandbox, f"""
+        sock = socket.create_connection(("127.0.0.1", {echo_server(sandbox, only_sdp)[1]}))
+        sock.send(b"x")
+        assert error_of(sock.recv, 1) == errno.ECONNRESET
+    """, flags=None).finish()
+
+
+def test_a_bad_rule_stops_weft_run_with_its_line(sandbox):
+    program = sandbox.start("true", flags=rules(sandbox, "# mine\nuse sdp sever * *:*\n"))
+    assert program.wait() != 0
+    assert "rules.conf:2: expected server or client, not 'sever'" in program.output
+
+
+def test_the_log_rule_names_a_file(sandbox):
+    script(sandbox, "pair()", flags=rules(sandbox, "log min-level 7 destination file sdp.log")).finish()
+    assert (sandbox.home / "sdp.log").read_text().count("uses SDP") == 2
+
+
+def test_a_run_of_brief_connections_stays_on_tcp_until_one_grows(sandbox):
+    output = script(sandbox, """
+        listener = listen()
+        for _ in range(30):
+            for sock in pair(listener):
+                sock.close()
+        client, server = pair(listener)
+        client.sendall(noise(500_000))
+        assert read_exactly(server, 500_000) == noise(500_000)
+    """).finish()
+    assert totals(output)["fallbacks"] > 0 and totals(output)["sent"] >= 500_000, output
+
+
+def test_a_write_that_weft_cannot_see_resets_that_connection_only(sandbox):
+    output = script(sandbox, """
+        (client, server), (other_client, other_server) = pair(), pair()
+        ctypes.CDLL("libc.so.6").write(client.fileno(), b"unseen", 6)
+        assert error_of(read_all, server) == errno.ECONNRESET
+        other_client.send(b"x")
+        assert other_server.recv(1) == b"x"
+    """).finish()
+    assert "in a way that weft cannot see" in output
+
+
+def test_unread_bytes_that_cannot_follow_a_child_are_a_reset(sandbox):
+    output = script(sandbox, """
+        server, join = peer_process(lambda sock: sock.sendall(b"unread"))
+        assert join() == 0
+        assert fork(lambda: error_of(read_all, server) == errno.ECONNRESET or 1 / 0)() == 0
+    """).finish()
+    assert "6 unread bytes cannot follow it" in output

@@ -1,0 +1,117 @@
+"""Debian's unmodified servers and clients. Counters show that SDP carried the bytes."""
+
+import hashlib
+import json
+import random
+import re
+import signal
+from pathlib import Path
+
+from api.sdp.counters import LOGGED, PYTHON, listed, totals
+
+MIB = 1 << 20
+
+
+def over_sdp(sandbox, command, least_bytes):
+    """Runs a client, of whose bytes at least so many must go by SDP. Returns its output."""
+    output = sandbox.run(command, flags="--sdp", env=LOGGED)
+    counted = totals(output)
+    assert counted["sent"] + counted["received"] >= least_bytes, output
+    return output
+
+
+def random_file(path, size):
+    data = random.Random(size).randbytes(size)
+    path.write_bytes(data)
+    return data
+
+
+def test_redis(sandbox):
+    port = sandbox.free_port()
+    server = sandbox.serve(f"redis-server --bind 127.0.0.1 --port {port} --save ''", port, flags="--sdp")
+    over_sdp(sandbox, f"redis-benchmark -p {port} -t set,incr -n 4000 -c 20 -d 1000 -q", 4000 * 1000)
+    assert "4000" in over_sdp(sandbox, f"redis-cli -p {port} get counter:__rand_int__", 10)
+    assert "PONG" in sandbox.run(f"redis-cli -p {port} ping", flags=None)
+    # Saving forks, which must leave the connection where it is.
+    output = over_sdp(sandbox, ["sh", "-c", f"printf 'bgsave\\nping\\n' | redis-cli -p {port}"], 40)
+    assert "PONG" in output and totals(output)["fallbacks"] == 0
+    assert listed(sandbox)[server.pid]["received"]["buffered"] > 4000 * 1000
+
+
+def test_nginx_with_two_workers(sandbox):
+    port, root = sandbox.free_port(), sandbox.make_folder("nginx")
+    # Mostly a hole, so that it costs no disk, but with no two parts alike.
+    with open(root / "large", "wb") as large:
+        for part in range(1024):
+            large.seek(part * MIB + MIB - 4096)
+            large.write(random.Random(part).randbytes(4096))
+    small = random_file(root / "small", 100_000)
+    (root / "nginx.conf").write_text(f"""
+        daemon off; worker_processes 2; pid pid; events {{}}
+        http {{
+            access_log off; sendfile on;
+            {"".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))}
+            server {{ listen 127.0.0.1:{port} deferred reuseport; root {root}; }}
+        }}""")
+    server = sandbox.serve(f"nginx -e stderr -p {root} -c nginx.conf", port, flags="--sdp")
+    url = f"http://127.0.0.1:{port}"
+    checksum = sandbox.start(["cksum", root / "large"], flags=None)
+    assert sandbox.run(f"curl -sS {url}/small -o small", flags=None) == ""
+    assert (sandbox.home / "small").read_bytes() == small
+    output = over_sdp(sandbox, ["sh", "-c", f"curl -sS {url}/large | cksum"], 1024 * MIB)
+    assert f"{checksum.finish().split()[0]} {1024 * MIB}" in output
+    over_sdp(sandbox, f"curl -sS -H 'Connection: close' {url}/small?[1-30] -o 'small#1'", 30 * len(small))
+    assert all((sandbox.home / f"small{number}").read_bytes() == small for number in range(1, 31))
+    assert sum(1 for pid, sdp in listed(sandbox).items() if pid != server.pid and sdp["connections"]) == 2
+    server.send_signal(signal.SIGQUIT)
+    server.finish()
+
+
+def test_iperf3(sandbox):
+    for flags, options in ("--sdp", "-P 2 --bidir"), ("--sdp", "-Z"), (None, ""):
+        port = sandbox.free_port()
+        server = sandbox.serve(f"iperf3 -s -1 -B 127.0.0.1 -p {port}", port, flags="--sdp", env=LOGGED)
+        output = sandbox.run(f"iperf3 -c 127.0.0.1 -p {port} -n 64M -J {options}", flags=flags)
+        received = json.loads(output[output.index("{"):])["end"]["sum_received"]["bytes"]
+        counted = totals(server.finish())
+        assert received > 0
+        assert counted["received"] >= 0.9 * received if flags else counted["received"] == 0
+
+
+def test_sockperf(sandbox):
+    port = sandbox.free_port()
+    where = f"--tcp -i 127.0.0.1 -p {port}"
+    sandbox.serve(f"sockperf server {where}", port, flags="--sdp")
+    command = f"sockperf ping-pong {where} -t 1 --mps 2000 --dontwarmup --data-integrity"
+    for output in over_sdp(sandbox, command, 14 * 20), sandbox.run(command, flags=None):
+        assert int(re.search(r"ReceivedMessages=(\d+)", output)[1]) > 10
+        assert "dropped messages = 0" in output and "ERROR" not in output
+
+
+def test_socat_with_fork(sandbox):
+    port = sandbox.free_port()
+    data = random_file(sandbox.home / "sent", 5 * MIB)
+    sandbox.serve(f"socat -t 30 TCP-LISTEN:{port},bind=127.0.0.1,fork EXEC:cat", port, flags="--sdp")
+    command = f"socat -t 30 OPEN:sent!!CREATE:echoed TCP:127.0.0.1:{port}"
+    for flags in "--sdp", "--sdp", None:
+        over_sdp(sandbox, command, 2 * len(data)) if flags else sandbox.run(command, flags=None)
+        assert (sandbox.home / "echoed").read_bytes() == data
+
+
+def test_python_http_server(sandbox):
+    port = sandbox.free_port()
+    data = random_file(sandbox.home / "page", 3 * MIB)
+    sandbox.serve([PYTHON, "-m", "http.server", "-b", "127.0.0.1", port], port, flags="--sdp")
+    fetch = [PYTHON, "-c", "import hashlib, urllib.request as u; "
+             f"print(hashlib.md5(u.urlopen('http://127.0.0.1:{port}/page').read()).hexdigest())"]
+    for output in over_sdp(sandbox, fetch, len(data)), sandbox.run(fetch, flags=None):
+        assert hashlib.md5(data).hexdigest() in output
+
+
+def test_python_asyncio(sandbox):
+    port = sandbox.free_port()
+    program = sandbox.stage(Path(__file__).parent / "guests/echo.py")
+    sandbox.serve([PYTHON, program, "serve", "127.0.0.1", port], port, flags="--sdp")
+    client = [PYTHON, program, "call", "127.0.0.1", port]
+    over_sdp(sandbox, client, 2 * 8 * MIB)
+    sandbox.run(client, flags=None)
