@@ -163,9 +163,11 @@ void Requester::complete_oldest() {
 
 void Requester::fail_oldest(ibv_wc_status status, std::string_view why) {
   const SendRequest& request = at(0);
+  // A length that is not allowed was never stored.
+  const uint64_t length = request.is_inline ? request.length : total_length(request.sges());
   os::log(os::LogLevel::kError, "{}: a {} of {} bytes (wr_id {:#x}) failed with \"{}\": {}",
-          qp_.description(), name_of(request.operation), request.length, request.wr_id,
-          name_of(status), why);
+          qp_.description(), name_of(request.operation), length, request.wr_id, name_of(status),
+          why);
   qp_.record().counters.errors.add(1);
   retire_oldest(status);
   qp_.stop_sending();
