@@ -10,6 +10,9 @@ foreach(transport auto ring)
   set_tests_properties(conformance_${transport}_2gib PROPERTIES RESOURCE_LOCK gibibytes)
 endforeach()
 
+weft_pytest(conformance_confined test_confined.py NEEDS conformance_suite forbid_calls)
 weft_test(conformance_rxe COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on-rxe ${suite} LABELS full TIMEOUT 900)
 
 weft_pytest(pyverbs_auto test_pyverbs.py)
+weft_pytest(pyverbs_roce test_pyverbs.py ENVIRONMENT WEFT_TRANSPORT=roce)
+weft_pytest(pyverbs_ring test_pyverbs.py ENVIRONMENT WEFT_TRANSPORT=ring LABELS full)

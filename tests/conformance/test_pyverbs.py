@@ -16,7 +16,7 @@ TRUE_REASONS = re.compile("|".join([
     "QP type 8", "Raw Packet QP", "Extended CQ is not supported", "imports? ", "Importing a device",
     "dma-buf",
     # Tests of raw packet QPs, which give up sooner for an ordinary user.
-    "Must be run by root",
+    "by root on Ethernet link layer",
 ]))
 
 

@@ -224,7 +224,13 @@ TEST_F(CmDisconnect, FlushesEachSideWhenItDisconnects) {
   client.expect(RDMA_CM_EVENT_DISCONNECTED);
 }
 
-TEST_F(CmDisconnect, ByBothAtOnceGivesEachOneEventAndThenTimewaitEnds) {
+TEST_F(CmDisconnect, ByBothAtOnceTellsBoth) {
+  establish();
+  for (const CmId& end : {server, client}) must(end.try_disconnect());
+  for (const CmId& end : {server, client}) end.expect(RDMA_CM_EVENT_DISCONNECTED);
+}
+
+TEST_F(CmDisconnect, IsFollowedByTheEndOfTimewait) {
   client = CmId::create(Process::self());
   uint8_t timeout = 12;  // Timewait follows it.
   must(rdma_set_option(client.id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, 1));
@@ -235,11 +241,10 @@ TEST_F(CmDisconnect, ByBothAtOnceGivesEachOneEventAndThenTimewaitEnds) {
   accept();
   EXPECT_EQ(client.side.query().timeout, timeout);
   must(server.try_disconnect());
+  client.expect(RDMA_CM_EVENT_DISCONNECTED);
   must(client.try_disconnect());
-  for (const CmId& end : {client, server}) {
-    end.expect(RDMA_CM_EVENT_DISCONNECTED);
-    end.expect(RDMA_CM_EVENT_TIMEWAIT_EXIT);
-  }
+  server.expect(RDMA_CM_EVENT_DISCONNECTED);
+  for (const CmId& end : {client, server}) end.expect(RDMA_CM_EVENT_TIMEWAIT_EXIT);
 }
 
 TEST_F(CmDisconnect, IsImpliedByDestroyingTheId) {

@@ -1,0 +1,165 @@
+// Processes that are stopped, short of descriptors, or careless.
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <map>
+
+#include "conformance/fixture.h"
+
+namespace weft::test {
+
+using Hardship = TwoSides;
+
+TEST_F(Hardship, PeerThatIsStoppedForAWhileLosesNothing) {
+  open_and_connect();
+  const Bytes source = a.allocate(kMiB);
+  const Bytes sink = b.allocate(kMiB);
+  const Ticket receive = b.receive(sink);
+  b.process.freeze();
+  const Ticket send = a.post(op::send(source));
+  const Ticket read = a.post(op::read(a.memory, b.memory));
+  pause_for(kQuietPeriod);
+  b.process.thaw();
+  a.expect(send);
+  a.expect(read);
+  b.expect(receive);
+  sink.expect_copy_of(source);
+  a.memory.expect_copy_of(b.memory);
+}
+
+TEST_F(Hardship, ProcessThatHidesItsMemoryIsStillReached) {
+  const Process secretive = Process::spawn();
+  secretive.run([] { must(prctl(PR_SET_DUMPABLE, 0)); });
+  b = Side::open(secretive);
+  a = Side::open(Process::self());
+  connect(a, b);
+  expect_delivery(a, b);
+  a.perform(op::write(a.memory.first(20000), b.memory));
+  a.perform(op::read(a.memory.at(30000, 20000), b.memory.at(30000, 20000)));
+  b.memory.first(20000).expect_copy_of(a.memory);
+  a.memory.at(30000, 20000).expect_copy_of(b.memory.at(30000, 20000));
+}
+
+TEST_F(Hardship, CallsThatRunOutOfDescriptorsSucceedLater) {
+  a = Side::open(Process::self());
+  // Each round leaves one more descriptor free, and so fails at a later point, until none does.
+  for (rlim_t spare = 0; spare < 10; ++spare) {
+    SCOPED_TRACE(spare);
+    a = a.sibling();
+    b = Side::open(Process::spawn());
+    b.connect_to(a, {}, IBV_QPS_INIT);
+    b.run([spare, peer = a](const Side& side) {
+      rlimit usual{};
+      must(getrlimit(RLIMIT_NOFILE, &usual));
+      const int lowest_free = dup(STDERR_FILENO);
+      close(lowest_free);
+      const rlimit tight{lowest_free + spare, usual.rlim_max};
+      const Transition ready = side.transition_to(IBV_QPS_RTR, peer);
+      ibv_qp_attr attributes = ready.attributes;
+      must(setrlimit(RLIMIT_NOFILE, &tight));
+      const int error = ibv_modify_qp(side.qp, &attributes, ready.mask);
+      must(setrlimit(RLIMIT_NOFILE, &usual));
+      if (error != 0) must(side.try_modify(ready));
+      must(side.try_modify(side.transition_to(IBV_QPS_RTS, peer)));
+    });
+    a.connect_to(b);
+    expect_delivery(b, a);
+    b.perform(op::read(b.memory, a.memory));
+    b.memory.expect_copy_of(a.memory);
+  }
+}
+
+TEST_F(Hardship, OpeningThatRunsOutOfDescriptorsSucceedsLater) {
+  const Process process = Process::spawn();
+  process.run([] {
+    ibv_device** devices = ibv_get_device_list(nullptr);
+    rlimit usual{};
+    must(getrlimit(RLIMIT_NOFILE, &usual));
+    ibv_context* context = nullptr;
+    for (rlimit tight{0, usual.rlim_max}; context == nullptr && tight.rlim_cur < usual.rlim_cur;
+         tight.rlim_cur += 1 + tight.rlim_cur / 32) {
+      must(setrlimit(RLIMIT_NOFILE, &tight));
+      context = ibv_open_device(devices[0]);
+      must(setrlimit(RLIMIT_NOFILE, &usual));
+    }
+    own(context);
+    ibv_free_device_list(devices);
+  });
+  b = Side::open(process);
+  a = Side::open(Process::self());
+  connect(a, b);
+  expect_delivery(a, b);
+  expect_delivery(b, a);
+}
+
+TEST_F(Hardship, ClosingTheDeviceEndsTheObjectsLeftInIt) {
+  open();
+  a.connect_to(b, kImpatient);
+  b.connect_to(a);
+  expect_delivery(b, a);
+  b.run([](const Side& side) {
+    side.receive(side.memory);
+    side.post(op::send(side.memory));
+    must(ibv_close_device(side.context));
+    disown_objects();
+  });
+  a.perform(op::write(a.memory, b.memory), IBV_WC_RETRY_EXC_ERR);
+  EXPECT_TRUE(b.memory.is_copy_of(b.memory));
+}
+
+TEST_F(Hardship, QpsAreTornDownAndReplacedUnderLoad) {
+  open();
+  const Bytes mine = a.allocate(kMiB);
+  const Bytes theirs = b.allocate(kMiB);
+  mine.allow_changes();
+  theirs.allow_changes();
+  for (uint32_t round = 0; round < 12; ++round) {
+    // Far apart, so that nothing left of one round passes for part of the next.
+    connect(a, b, {.send_psn = round << 20, .receive_psn = round << 20});
+    expect_delivery(a, b);
+    expect_delivery(b, a);
+    for (const auto& [side, local, remote] : {std::tuple(a, mine, theirs), {b, theirs, mine}}) {
+      side.post(op::read(local, remote).unsignaled());
+      side.post(op::write(local, remote).unsignaled());
+    }
+    if (round % 2 == 0) {
+      for (const Side& side : {a, b}) side.move_to(IBV_QPS_RESET);
+    } else {
+      for (const Side& side : {b, a}) side.destroy_qp();
+      a = a.sibling();
+      b = b.sibling();
+    }
+  }
+}
+
+TEST_F(Hardship, ManyProcessesFloodOneSharedQueue) {
+  constexpr int kEach = 200;
+  a = Side::open(Process::self());
+  a = a.sibling({.srq = a.create_srq(4)});
+  std::vector<Side> senders;
+  for (int i = 0; i < 6; ++i) {
+    senders.push_back(Side::open(Process::spawn()));
+    connect(a.sibling({.srq = a.srq, .cq = a.receive_cq}), senders.back(), {.rnr_timer = 4});
+    senders.back().start([](const Side& side) {
+      for (uint32_t n = 1; n <= kEach; ++n) {
+        const Request request = op::send({}).immediate(n);
+        if (n % 20 == 0) {
+          side.perform(request);
+        } else {
+          side.post(request.unsignaled());
+        }
+      }
+    });
+  }
+  std::map<uint32_t, uint32_t> counts;
+  for (int i = 0; i < 4; ++i) a.receive({});
+  for (size_t left = senders.size() * kEach; left > 0; --left) {
+    const ibv_wc received = a.next_completion(a.receive_cq);
+    ASSERT_EQ(be32toh(received.imm_data), ++counts[received.qp_num]);
+    a.receive({});
+  }
+  for (const Side& sender : senders) sender.process.finish();
+}
+
+}  // namespace weft::test
