@@ -23,6 +23,7 @@ namespace {
 
 constexpr rlim_t kComfortableDescriptors = 1024;
 constexpr rlim_t kSharedFileBytes = rlim_t{1} << 30;
+constexpr std::string_view kKilled = "killed by signal";
 
 rlim_t soft_limit(int resource) {
   rlimit limit{};
@@ -44,7 +45,7 @@ std::string failure_of_foreign_store(const std::function<ssize_t(iovec from, iov
   }
   int status = 0;
   os::check(waitpid(child, &status, 0), "wait for a process");
-  if (WIFSIGNALED(status)) return os::format("killed by signal {}", WTERMSIG(status));
+  if (WIFSIGNALED(status)) return os::format("{} {}", kKilled, WTERMSIG(status));
   if (WEXITSTATUS(status) != 0) return os::describe_errno(WEXITSTATUS(status));
   return target == word ? "" : "nothing was written";
 }
@@ -92,6 +93,10 @@ Finding probe_process_vm() {
   });
   if (failure.empty()) return {.observation = "allowed between your processes"};
 
+  if (failure.starts_with(kKilled)) {
+    return {Health::kLimited, os::format("forbidden, and a program that tries it is {}", failure),
+            "use weft run --transport ring, or allow process_vm_* in the seccomp filter"};
+  }
   int yama_scope = 0;
   std::ifstream("/proc/sys/kernel/yama/ptrace_scope") >> yama_scope;
   return {Health::kLimited, os::format("refused ({}); large reads and writes are slower", failure),

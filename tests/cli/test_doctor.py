@@ -25,7 +25,7 @@ def test_a_healthy_machine(sandbox):
 
 @pytest.mark.parametrize("handicap, subject, remedy", [
     ("forbid_calls process_vm errno", "process_vm", "seccomp|ptrace_scope"),
-    ("forbid_calls process_vm kill", "process_vm", "seccomp|ptrace_scope"),
+    ("forbid_calls process_vm kill", "process_vm", "--transport ring"),
     ("prlimit --nofile=100", "limits", "ulimit -n"),
     ("prlimit --fsize=1000000", "limits", "ulimit -f"),
     ("sh -c 'exec taskset -c $(cut -d\" \" -f39 /proc/self/stat) \"$@\"' -", "cores", "second core"),
@@ -49,8 +49,10 @@ def test_a_runtime_directory_that_others_can_write(sandbox):
     assert "chmod 700" in report
 
 
-@pytest.mark.parametrize("program", ["ib_write_bw", "ib_read_bw"])
-def test_weft_works_without_process_vm(sandbox, program):
+@pytest.mark.parametrize("program, refusal, flags", [
+    ("ib_write_bw", "errno", ""), ("ib_read_bw", "errno", ""),
+    ("ib_write_bw", "kill", "--transport ring")])
+def test_weft_works_without_process_vm(sandbox, program, refusal, flags):
     sandbox.stage("tests/forbid_calls")
-    client = perftest.run(sandbox, f"forbid_calls process_vm errno {program} -n 100")
+    client = perftest.run(sandbox, f"forbid_calls process_vm {refusal} {program} -n 100", flags=flags)
     assert perftest.results(client.output)[0]["#iterations"] == 100
