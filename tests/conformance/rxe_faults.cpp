@@ -39,6 +39,7 @@ const RxeFault kRxeFaults[] = {
     {"leaves a destroyed QP's completions in the CQ", {"QpLife.DestroyingAQp*"}},
     {"posts by write(), which is a cancellation point", {"Threads.PendingCancellation*"}},
     {"keeps a closed context's QPs while their queues are mapped", {"Hardship.ClosingTheDevice*"}},
+    {"stalls when receives come late to a deep mix of requests", {"RcTransferMix.*/2"}},
     {"has no SQE state", {"UcError.LocalErrorStops*", "UcError.SendThatFails*"}},
     {"does not set bad_wr",
      {"QpState.ReceiveIsRefused*", "QpState.SendIsRefused*", "Srq.ItsQpsTakeNoReceives*"}},

@@ -35,6 +35,7 @@ class RcTransferMix : public TwoSides, public testing::WithParamInterface<int> {
   static std::string text_of(const Bytes& bytes) {
     return {reinterpret_cast<char*>(bytes.data), bytes.length};
   }
+  static bool receives_are_late() { return GetParam() % 2 == 0; }
   ptrdiff_t below(size_t limit) { return static_cast<ptrdiff_t>(random() % limit); }
 
   void post_random_request(size_t number) {
@@ -48,17 +49,15 @@ class RcTransferMix : public TwoSides, public testing::WithParamInterface<int> {
       pending.push_back({a.post(request.fenced()), sink});
       model.replace(offset, size, text_of(from));
     };
+    const auto change_with_receive = [&](const Request& request, const SgeList& buffer) {
+      if (!receives_are_late()) b.receive(buffer);
+      change(request);
+      if (receives_are_late()) b.receive(buffer);
+      ++receives;
+    };
     switch (below(6)) {
-      case 0:
-        b.receive(to);
-        change(op::send(from));
-        ++receives;
-        break;
-      case 1:
-        change(op::write(from, to).immediate(0));
-        b.receive({});
-        ++receives;
-        break;
+      case 0: change_with_receive(op::send(from), to); break;
+      case 1: change_with_receive(op::write(from, to).immediate(0), {}); break;
       case 2:
       case 3: change(op::write(from, to)); break;
       case 4:
