@@ -39,7 +39,7 @@ def test_redis(sandbox):
 
 
 def test_nginx_with_two_workers(sandbox):
-    port, root = sandbox.free_port(), sandbox.make_folder("nginx")
+    port, spread, root = sandbox.free_port(), sandbox.free_port(), sandbox.make_folder("nginx")
     # Mostly a hole, so that it costs no disk, but with no two parts alike.
     with open(root / "large", "wb") as large:
         for part in range(1024):
@@ -51,7 +51,9 @@ def test_nginx_with_two_workers(sandbox):
         http {{
             access_log off; sendfile on;
             {"".join(f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))}
-            server {{ listen 127.0.0.1:{port} deferred reuseport; root {root}; }}
+            server {{
+                listen 127.0.0.1:{port} deferred; listen 127.0.0.1:{spread} reuseport; root {root};
+            }}
         }}""")
     server = sandbox.serve(f"nginx -e stderr -p {root} -c nginx.conf", port, flags="--sdp")
     url = f"http://127.0.0.1:{port}"
@@ -60,7 +62,8 @@ def test_nginx_with_two_workers(sandbox):
     assert (sandbox.home / "small").read_bytes() == small
     output = over_sdp(sandbox, ["sh", "-c", f"curl -sS {url}/large | cksum"], 1024 * MIB)
     assert f"{checksum.finish().split()[0]} {1024 * MIB}" in output
-    over_sdp(sandbox, f"curl -sS -H 'Connection: close' {url}/small?[1-30] -o 'small#1'", 30 * len(small))
+    over_sdp(sandbox, f"curl -sS -H 'Connection: close' 127.0.0.1:{spread}/small?[1-30] -o 'small#1'",
+             30 * len(small))
     assert all((sandbox.home / f"small{number}").read_bytes() == small for number in range(1, 31))
     assert sum(1 for pid, sdp in listed(sandbox).items() if pid != server.pid and sdp["connections"]) == 2
     server.send_signal(signal.SIGQUIT)

@@ -102,7 +102,8 @@ WEFT_INTERPOSE int fcntl(int fd, int command, ...) {
 
 WEFT_INTERPOSE int fcntl64(int fd, int command, ...) __attribute__((alias("fcntl")));
 
-// libuv closes its sockets this way. Other raw system calls go unseen.
+// libuv closes its sockets this way, and may drive epoll through io_uring. Other raw system calls
+// go unseen.
 WEFT_INTERPOSE __attribute__((no_sanitize("address", "thread"))) long syscall(long number,
                                                                               ...) noexcept {
   long a[6];
@@ -111,5 +112,11 @@ WEFT_INTERPOSE __attribute__((no_sanitize("address", "thread"))) long syscall(lo
   for (long& argument : a) argument = va_arg(arguments, long);
   va_end(arguments);
   if (number == SYS_close) forget(static_cast<int>(a[0]));
+  if (number == SYS_io_uring_setup && !Guard::held()) {
+    locked([](Guard& guard) {
+      Process::keep_to_tcp(guard);
+      return 0;
+    });
+  }
   return WEFT_NEXT(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }

@@ -153,4 +153,10 @@ WEFT_INTERPOSE void _exit(int status) {
   __builtin_unreachable();
 }
 
+WEFT_INTERPOSE void quick_exit(int status) noexcept {
+  before_end();
+  WEFT_NEXT(quick_exit)(status);
+  __builtin_unreachable();
+}
+
 WEFT_INTERPOSE void _Exit(int status) noexcept { _exit(status); }

@@ -42,15 +42,13 @@ std::span<const ibv_wc> Device::poll(std::span<ibv_wc> room) {
       std::max(0, ibv_poll_cq(cq_.get(), static_cast<int>(room.size()), room.data())));
 }
 
-void Device::arm() {
-  if (!armed_) armed_ = ibv_req_notify_cq(cq_.get(), 0) == 0;
-}
+// Even if it is armed already: weft's device takes this as word that we have stopped polling.
+void Device::arm() { ibv_req_notify_cq(cq_.get(), 0); }
 
 void Device::take_event() {
   ibv_cq* cq = nullptr;
   void* context = nullptr;
   if (ibv_get_cq_event(channel_.get(), &cq, &context) == 0) ibv_ack_cq_events(cq, 1);
-  armed_ = false;
 }
 
 }  // namespace weft::sdp

@@ -40,7 +40,6 @@ class Device {
   api::Cq cq_;
   std::vector<api::Mr> slabs_;
   int connections_ = 0;
-  bool armed_ = false;
 };
 
 }  // namespace weft::sdp

@@ -53,6 +53,7 @@ void Epoll::Entry::on_change(uint32_t events) {
 
 void Epoll::Entry::on_leave(int plain) {
   Epoll& owner = epoll;
+  if (inherited) plain = -1;
   if (plain >= 0 && !armed) {
     owner.disarmed_.insert(fd);
   } else if (plain >= 0 && !in_kernel) {
@@ -145,6 +146,7 @@ int Epoll::control(Guard& guard, int operation, int fd, Socket& socket, const ep
   entry->event = *event;
   entry->event.events &= ~EPOLLMSG;
   entry->armed = true;
+  entry->inherited = false;
   entry->in_kernel = in_kernel;
   entry->on_change(EPOLLHUP);
   return 0;
@@ -232,6 +234,9 @@ void Epoll::after_fork() {
   ringing_ = false;
   sleepers_ = 0;
   inherited_ = attention() == Attention::kActive;
+  for (auto* list : {&idle_, &queued_}) {
+    for (Entry& entry : *list) entry.inherited = true;
+  }
 }
 
 void Epoll::adopt_inherited(Guard& guard) {
@@ -239,7 +244,10 @@ void Epoll::adopt_inherited(Guard& guard) {
   activate();
   std::vector<std::shared_ptr<Socket>> sockets;
   for (auto* list : {&idle_, &queued_}) {
-    for (Entry& entry : *list) sockets.push_back(entry.socket.shared());
+    for (Entry& entry : *list) {
+      entry.inherited = false;
+      sockets.push_back(entry.socket.shared());
+    }
   }
   for (const auto& socket : sockets) socket->use(guard);
 }

@@ -46,6 +46,7 @@ class Epoll final : public Description {
     int fd;
     epoll_event event{};
     bool in_kernel = false;  // The socket is not connected yet.
+    bool inherited = false;  // The kernel's set is the parent's too, and the entry is its business.
     bool armed = true;
     bool queued = false;
     std::list<Entry>::iterator place;

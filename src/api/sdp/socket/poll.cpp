@@ -1,6 +1,9 @@
 #include "api/sdp/socket/poll.h"
 
+#include <fcntl.h>
+
 #include <bit>
+#include <cstring>
 
 #include "api/sdp/socket/epoll.h"
 #include "api/sdp/socket/socket.h"
@@ -14,6 +17,22 @@ constexpr int kSetWordBits = 64;
 
 // Not FD_ISSET: programs may allocate sets larger than FD_SETSIZE.
 uint64_t* words_of(fd_set* set) { return reinterpret_cast<uint64_t*>(set); }
+
+// The kernel reads no more of a set than its table of descriptors could fill, and programs that
+// pass getdtablesize() with an ordinary fd_set depend on that.
+int clamp_like_kernel(int count) {
+  static constinit int table_size = FD_SETSIZE;
+  if (count <= table_size) return count;
+  std::array<char, 2048> status{};
+  const os::Fd file(open("/proc/self/status", O_RDONLY | O_CLOEXEC));
+  const char* line = read(file.get(), status.data(), status.size() - 1) > 0
+                         ? std::strstr(status.data(), "FDSize:")
+                         : nullptr;
+  const long size =
+      line != nullptr ? std::strtol(std::strchr(line, ':') + 1, nullptr, 10) : Table::limit();
+  table_size = std::max(table_size, static_cast<int>(size));
+  return std::min(count, table_size);
+}
 
 template <class Visit>
 void for_each_member(int count, const SelectSets& sets, Visit visit) {
@@ -115,6 +134,7 @@ int poll_sockets(Guard& guard, std::span<pollfd> fds, os::Time deadline, const s
 int select_sockets(Guard& guard, int count, const SelectSets& sets, os::Time deadline,
                    const sigset_t* mask) {
   const auto bit = [](int fd) { return uint64_t{1} << fd % kSetWordBits; };
+  count = clamp_like_kernel(count);
   std::vector<pollfd> fds;
   for_each_member(count, sets, [&](int fd) {
     pollfd& entry = fds.emplace_back(pollfd{fd});

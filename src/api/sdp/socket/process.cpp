@@ -100,10 +100,11 @@ void Process::finish_fork(bool in_child) {
   Guard::forget_contenders();
   Reactor::abandon();
   Door::after_fork();
-  for (const auto& socket : Socket::all()) socket->after_fork();
+
   for (int fd = 0; fd < Table::limit(); ++fd) {
     if (const auto epoll = Table::find<Epoll>(fd)) epoll->after_fork();
   }
+  for (const auto& socket : Socket::all()) socket->after_fork();
 }
 
 void Process::before_exec(Guard& guard, bool replaces_process) {
@@ -118,8 +119,14 @@ void Process::before_exec(Guard& guard, bool replaces_process) {
   }
 }
 
+void Process::keep_to_tcp(Guard& guard) {
+  keeps_to_tcp_ = true;
+  for (const auto& socket : Socket::all()) socket->release(guard, Fallback::kUnsupported);
+}
+
 void Process::before_exit(Guard& guard) {
-  for (const auto& socket : Socket::all()) socket->before_exit(guard);
+  const os::Time began = os::now();
+  for (const auto& socket : Socket::all()) socket->before_exit(guard, began);
   if (own_publisher == nullptr) return;
   const StatusTotals totals = own_publisher->totals();
   const auto describe = [](const Traffic& traffic) {

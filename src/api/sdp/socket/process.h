@@ -30,6 +30,9 @@ class Process {
 
   // Moves to TCP the connections that a new program would inherit, or all if it replaces this one.
   static void before_exec(Guard& guard, bool replaces_process);
+  // For a process that will reach its sockets where we cannot see it.
+  static void keep_to_tcp(Guard& guard);
+  static bool keeps_to_tcp() { return keeps_to_tcp_; }
   // Waits until the peers, or the kernel, have every byte that was written.
   static void before_exit(Guard& guard);
 
@@ -38,6 +41,7 @@ class Process {
   static void finish_fork(bool in_child);
 
   static inline constinit pid_t pid_ = 0;
+  static inline constinit bool keeps_to_tcp_ = false;
 };
 
 }  // namespace weft::sdp

@@ -31,7 +31,7 @@ os::Fd keep_open(int fd) {
 }  // namespace
 
 bool Socket::undelivered() const {
-  return !queues_.outgoing.empty() || offering_ ||
+  return !queues_.outgoing.empty() || offering_ || (phase_ == Phase::kSettling && dropped_) ||
          (phase_ == Phase::kSdp && connection_->stream().handing_back());
 }
 
@@ -162,10 +162,10 @@ void Socket::release_if_wanted() {
     start_release(wanted_ ? Fallback::kExec : Fallback::kFork);
 }
 
-void Socket::wait_until(Guard& guard, const std::function<bool()>& done) {
+void Socket::wait_until(Guard& guard, const std::function<bool()>& done, os::Time since) {
   Wait wait(guard, os::kNever);
   uint64_t delivered = queues_.outgoing.head();
-  os::Time progressed = os::now();
+  os::Time progressed = since;
   while (!done()) {
     wait.set_deadline(os::now() + 1ms);
     wait.for_socket_undisturbed(*this);
@@ -237,7 +237,7 @@ void Socket::after_fork() {
   connection_.release();
   record_.release();
   // NOLINTEND(bugprone-unused-return-value)
-  phase_ends_ = hold_ends_ = quiet_check_ = os::kNever;
+  transition_ends_ = phase_ends_ = hold_ends_ = quiet_check_ = os::kNever;
   watched_ = -1;
   reset_if_killed_ = expected_at_door_ = aborting_ = releasing_ = false;
   fallback_ = phase_ == Phase::kListening ? fallback_ : Fallback::kNone;
@@ -253,15 +253,16 @@ void Socket::after_fork() {
 // The descriptor closes if exec() succeeds, and must go on working if it fails.
 void Socket::before_exec(Guard& guard) {
   if (phase_ > Phase::kUnused && !closed_) return release(guard, Fallback::kExec);
-  before_exit(guard);
+  before_exit(guard, os::now());
 }
 
-void Socket::before_exit(Guard& guard) {
+void Socket::before_exit(Guard& guard, os::Time exit_began) {
   if (phase_ == Phase::kUnused && share_ && !std::exchange(left_share_, true)) --share_->holders;
   if (phase_ <= Phase::kUnused || phase_ == Phase::kPlain) return;
   if (has_other_holders()) return release(guard, Fallback::kFork);
   catch_up();
-  wait_until(guard, [&] { return phase_ == Phase::kPlain || !undelivered(); });
+  wait_until(
+      guard, [&] { return phase_ == Phase::kPlain || !undelivered(); }, exit_began);
   if (phase_ == Phase::kPlain) return;
   if (std::exchange(reset_if_killed_, false)) set_linger(linger_);
   if (aborting_ || !queues_.incoming.empty()) set_linger({1, 0});

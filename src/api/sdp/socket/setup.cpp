@@ -90,6 +90,7 @@ void Socket::before_connect(const sockaddr* address, socklen_t size) {
   identity_.role = Role::kClient;
   family_ = choose_family(Role::kClient, peer.address, peer.port);
   fallback_ = family_ == Family::kTcp ? Fallback::kRule : Fallback::kNone;
+  if (Process::keeps_to_tcp()) fallback_ = Fallback::kUnsupported;
   server_is_local_ = peer.address.is_loopback();
   if (fallback_ != Fallback::kNone || !server_is_local_) return;
   if (!Door::exists(peer)) {
@@ -142,6 +143,7 @@ void Socket::after_listen() {
   if (phase_ != Phase::kFresh) return;
   identity_ = {.local = name_by(getsockname, fd())};
   enter(Phase::kListening);
+  if (Process::keeps_to_tcp()) fallback_ = Fallback::kUnsupported;
   if (fallback_ == Fallback::kNone) {
     family_ = choose_family(Role::kServer, identity_.local.address, identity_.local.port);
     if (family_ == Family::kTcp) fallback_ = Fallback::kRule;

@@ -57,10 +57,11 @@ SocketRecord& Socket::record() {
 }
 
 void Socket::enter(Phase phase, os::Duration limit) {
-  const auto in_transition = [](Phase it) {
-    return it > Phase::kUnused && it != Phase::kSdp && it != Phase::kPlain ? 1 : 0;
-  };
-  in_transition_ += in_transition(phase) - in_transition(phase_);
+  set_in_transition(phase > Phase::kUnused && phase != Phase::kSdp && phase != Phase::kPlain);
+  // A client outside weft may say nothing for ever, which must not slow the process's other
+  // sockets.
+  const bool open_ended = phase == Phase::kOffering && identity_.role == Role::kServer;
+  schedule(transition_ends_, open_ended ? kIdleAfter : os::Duration());
   phase_ = phase;
   schedule(phase_ends_, limit);
   identity_.state = phase == Phase::kListening ? Shown::kListening
@@ -69,6 +70,10 @@ void Socket::enter(Phase phase, os::Duration limit) {
                     : phase == Phase::kSdp     ? Shown::kSdp
                                                : Shown::kClosing;
   if (record_) record_->state = identity_.state;
+}
+
+void Socket::set_in_transition(bool value) {
+  if (std::exchange(counted_in_transition_, value) != value) in_transition_ += value ? 1 : -1;
 }
 
 // With no delay, it only cancels.
@@ -118,6 +123,7 @@ void Socket::on_deadline() {
   const auto alive = shared();
   const os::Time now = os::now();
   const auto due = [&](os::Time& slot) { return slot <= now && (slot = os::kNever, true); };
+  if (due(transition_ends_)) set_in_transition(false);
   if (due(hold_ends_)) {
     holding_ = false;
     has_held_ = true;
@@ -208,6 +214,7 @@ void Socket::end_stream() {
   const bool closed_first = sdp.finished_first() && sdp.peer_finished() && sdp.channel().idle();
   peer_finished_ = sdp.peer_finished() && !handed_back;
   sent_unheard_ = !sdp.finished() && (sdp.peer_aborted() || !queues_.outgoing.empty());
+  dropped_ = !queues_.outgoing.empty();
   if (handed_back) sdp.requeue_returned();
   connection_.reset();
 
@@ -309,6 +316,8 @@ void Socket::reset(const std::string& why) {
     report(Severity::kError, os::format("{} with {} is reset: {}", to_string(identity_.local),
                                         to_string(identity_.peer), why));
   }
+  // The kernel is about to drop what comes before these.
+  if (!queues_.incoming.empty() && reads_from_kernel_first()) queues_.incoming.clear();
   const sockaddr nowhere{AF_UNSPEC};
   connect(fd(), &nowhere, sizeof nowhere);
   ::shutdown(fd(), SHUT_RDWR);  // Fails, but makes reads after the error return end of file.

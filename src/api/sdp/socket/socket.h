@@ -70,7 +70,7 @@ class Socket final : public Description, public Handler {
   static void share_all();
   void after_fork();
   void before_exec(Guard& guard);
-  void before_exit(Guard& guard);
+  void before_exit(Guard& guard, os::Time exit_began);
 
  private:
   // A socket only moves down this list.
@@ -116,6 +116,7 @@ class Socket final : public Description, public Handler {
   void on_fd(int fd, uint32_t events) override;
   void on_deadline() override;
   void enter(Phase phase, os::Duration limit = {});
+  void set_in_transition(bool value);
   void update();
   void advance_stream();
   void abort_stream();
@@ -138,7 +139,7 @@ class Socket final : public Description, public Handler {
   void close_last(int fd);
   void advance_closing();
   void start_release(Fallback reason);
-  void wait_until(Guard& guard, const std::function<bool()>& done);
+  void wait_until(Guard& guard, const std::function<bool()>& done, os::Time since = os::now());
   bool replace_with_leftovers();
   bool has_other_holders() const { return share_ && share_->holders > 1; }
   bool undelivered() const;
@@ -167,6 +168,7 @@ class Socket final : public Description, public Handler {
   static inline constinit int in_transition_ = 0;
 
   Phase phase_ = Phase::kFresh;
+  bool counted_in_transition_ = false;
   Queues queues_;
   std::unique_ptr<Connection> connection_;
   std::vector<Observer*> observers_;
@@ -193,6 +195,7 @@ class Socket final : public Description, public Handler {
   bool peer_finished_ = false;
   bool kernel_ended_ = false;  // The kernel has seen the peer's FIN or reset.
   bool kernel_failed_ = false;
+  bool dropped_ = false;       // SDP ended with bytes that the peer may not have.
   bool sent_unheard_ = false;  // SDP ended with bytes that the peer's program will never see.
 
   uint64_t announced_tail_ = 0;
@@ -223,6 +226,7 @@ class Socket final : public Description, public Handler {
   os::Time phase_ends_ = os::kNever;
   os::Time hold_ends_ = os::kNever;
   os::Time quiet_check_ = os::kNever;
+  os::Time transition_ends_ = os::kNever;
 };
 
 }  // namespace weft::sdp

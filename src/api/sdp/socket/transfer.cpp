@@ -204,7 +204,8 @@ ssize_t Socket::take(Cursor& room, int flags) {
   if (lending_) return -EAGAIN;  // The thread that lent its buffer has the next bytes.
   const bool had_any = !queues_.incoming.empty();
   const ssize_t result = take_from_queue(room, flags);
-  const bool ended = at_end_of_file() || (phase_ == Phase::kDraining && had_any && room.done() > 0);
+  const bool ended = at_end_of_file() || (phase_ == Phase::kDraining && had_any &&
+                                          (room.done() > 0 || (flags & MSG_PEEK) != 0));
   if (had_any || (phase_ == Phase::kSdp && stream().sink().has_offer())) update();
   return result == -EAGAIN && ended ? 0 : result;
 }

@@ -21,6 +21,7 @@ constexpr os::Duration kWaitThatEndsLongSpins = 1ms;
 // After this long the peer may well be waiting for this processor.
 constexpr os::Duration kSpinBeforeYielding = 8us;
 constexpr int kPollsPerStep = 32;
+constexpr os::Duration kSignalsWaitAtMost = 100ms;
 
 [[gnu::tls_model("initial-exec")]] thread_local constinit bool long_spins_pay = true;
 
@@ -192,7 +193,10 @@ Wait::Result Wait::for_socket_undisturbed(Socket& socket) {
   const Watch watch({&shared, 1}, false);
   const Reactor::Sleep sleep;
   const Guard::Released released(guard_);
-  os::futex_wait_for(watch->woken, 0, std::min<os::Duration>(deadline_ - os::now(), 1s));
+  const os::Time now = os::now();
+  if (undisturbed_since_ == os::Time()) undisturbed_since_ = now;
+  if (now - undisturbed_since_ >= kSignalsWaitAtMost) guard_.unblock_signals();
+  os::futex_wait_for(watch->woken, 0, std::min(deadline_ - now, kSignalsWaitAtMost));
   return Result::kLookAgain;
 }
 

@@ -45,7 +45,7 @@ class Wait {
   // Spins or sleeps as recv() does: it can be cancelled, and obeys SA_RESTART if there is no
   // deadline.
   Result for_socket(Socket& socket);
-  // The same, but no signal handler runs and the thread cannot be cancelled.
+  // The same, but it is neither interrupted nor cancelled, and signals wait unless the peer stalls.
   Result for_socket_undisturbed(Socket& socket);
   // Sleeps as ppoll() does, and also until one of `sockets` changes. Uses the last of `fds` for
   // that.
@@ -65,6 +65,7 @@ class Wait {
   Guard& guard_;
   os::Time deadline_;
   os::Time started_{};
+  os::Time undisturbed_since_{};
   timespec left_{};
 };
 

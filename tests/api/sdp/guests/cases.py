@@ -451,6 +451,30 @@ def splice_to_a_pipe():
     assert os.splice(server.fileno(), pipe_in, 99) == 7 and os.read(pipe_out, 99) == b"spliced"
 
 
+@case
+def child_leaves_the_parents_epoll_set_alone():
+    client, server = pair()
+    epoll = select.epoll()
+    epoll.register(server, select.EPOLLIN)
+    go_out, go_in = os.pipe()
+    join = fork(lambda: (os.read(go_out, 1), server.send(server.recv(1)), os.read(go_out, 1)))
+    epoll.unregister(server)
+    server.close()
+    client.send(b"ab")
+    os.write(go_in, b"!")
+    assert client.recv(1) == b"a" and epoll.poll(0) == []
+    os.write(go_in, b"!")
+    assert join() == 0
+
+
+@case
+def select_reads_no_further_than_the_kernel():
+    client, server = pair()
+    client.send(b"x")
+    words = (ctypes.c_uint64 * 512)(1 << server.fileno(), *[0] * 15, *[0x55] * 496)
+    assert libc.select(20_000, words, None, None, None) == 1 and words[16] == 0x55
+
+
 def idle_connections(count):
     """Prints what `count` idle connections cost this process."""
     def resident():

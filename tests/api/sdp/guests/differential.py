@@ -15,6 +15,7 @@ import termios
 import time
 
 SIOCATMARK = 0x8905
+SO_ZEROCOPY = 60  # Setting it moves a connection back to TCP.
 ALL_EVENTS = select.POLLIN | select.POLLOUT | select.POLLPRI | select.POLLRDHUP
 # How much a reader finds at once depends on TCP's window, so stay well within it.
 MOST_UNREAD = 30_000
@@ -83,7 +84,7 @@ def connect(listener):
     return End(client), End(server)
 
 
-def choose_call(rng):
+def choose_call(rng, hand_backs):
     """Returns a name, how many bytes it sends, and a function of an End."""
     size = rng.choice([0, 1, 1, 2, 7, 100, 2031, 2033, 9000])
     data = rng.randbytes(size)
@@ -123,6 +124,7 @@ def choose_call(rng):
         (1.5, f"shutdown {how}", 0, lambda end: end.sock.shutdown(how)),
         (0.7, "close", 0, lambda end: end.sock.close()),
         (0.3, "abort", 0, abort),
+        (hand_backs, "hand back", 0, lambda end: end.sock.setsockopt(socket.SOL_SOCKET, SO_ZEROCOPY, 1)),
     ]
     return rng.choices(calls, [call[0] for call in calls])[0][1:]
 
@@ -146,11 +148,14 @@ def run(seed, listeners):
     oracle, subject = (connect(listener) for listener in listeners)
     history = []
     sent = [0, 0]
+    intact = True
     try:
         settle(oracle, subject)
         for _ in range(60):
             side = rng.randrange(2)
-            name, size, call = choose_call(rng)
+            name, size, call = choose_call(rng, 3 if seed % 3 == 0 and intact else 0)
+            # A hand-back keeps neither urgent marks that were read, nor a peer that has closed.
+            intact &= not name.startswith(("urgent", "shutdown", "close", "abort"))
             if oracle[side].sock.fileno() < 0 or sent[side] + size > MOST_UNREAD:
                 continue
             # A socket that is shut down takes note of an urgent byte even as it resets the connection.
