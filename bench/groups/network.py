@@ -1,8 +1,8 @@
 """RoCE between network namespaces, beside plain UDP sockets on the same link"""
 
-from harness import Process, ProgramError, perftest, roce
+from harness import Network, Process, ProgramError, perftest, roce
 
-from ..lab import Lab
+from ..lab import Lab, Unavailable
 from ..model import KIB, Measurement, Row, at_least, at_most
 from ..tools import BANDWIDTH, LATENCY, perftest_figure
 
@@ -50,10 +50,18 @@ def raw_udp(mode: str, payload: int, mtu: int = 1500) -> Measurement:
     return Measurement(f"UDP with GSO, MTU {mtu}", BANDWIDTH, take)
 
 
+def bottleneck(lab: Lab) -> Network:
+    if not Network.available():
+        raise Unavailable("network namespaces need root")
+    network = lab.cleanup.enter_context(Network(5))
+    network.throttle(network.hosts[0], "1gbit")
+    return network
+
+
 def four_to_one(lab: Lab) -> float:
     """The mean sender's rate. Any QP error fails its program, and so the measurement."""
-    count = 2000
-    receiver, *senders = lab.hosts(5)
+    count = 500
+    receiver, *senders = lab.once("bottleneck", lambda: bottleneck(lab)).hosts
     ports = [lab.sandbox.free_port() for _ in senders]
     commands = [f"ib_write_bw -F -N -s {MESSAGE} -n {count} -p {port}" for port in ports]
     servers = [lab.sandbox.serve(command, port, host=receiver, flags="--net eth0")
@@ -74,5 +82,5 @@ ROWS = [
       for program in ("ib_send_bw", "ib_read_bw")),
     *(Row(over_roce("ib_write_bw", MESSAGE, mtu, loss=0.01), over_roce("ib_write_bw", MESSAGE, mtu),
           at_least(0.25)) for mtu in PAYLOAD),
-    Row(Measurement("ib_write_bw, each of 4 senders to 1 host", BANDWIDTH, four_to_one, MESSAGE)),
+    Row(Measurement("ib_write_bw, each of 4 senders into one 1 Gb/s link", BANDWIDTH, four_to_one, MESSAGE)),
 ]

@@ -8,6 +8,7 @@
 #include "net/inspect.h"
 #include "net/udp_link.h"
 #include "os/error.h"
+#include "os/log.h"
 
 namespace weft::net {
 
@@ -145,6 +146,8 @@ void Gateway::deliver(const SharedPort& port, const Train& train,
       handle({envelope.destination, envelope.source, packet.payload, *via});
     } else {
       ++dropped_;
+      os::log(os::LogLevel::kDebug, "QP 1 dropped a packet from {}{}", envelope.source.to_string(),
+              via ? "" : ", which --allow leaves out");
     }
   }
 }

@@ -17,9 +17,6 @@
 namespace weft::net {
 namespace {
 
-// The kernel cuts these down to net.core.rmem_max and wmem_max, and charges only for what is used.
-constexpr int kSocketBufferBytes = 8 << 20;
-
 // A full send buffer holds the sender back for this long at most; then the packet counts as lost.
 constexpr timeval kSendPatience{0, 4000};
 
@@ -50,7 +47,7 @@ os::Fd open_udp_socket(int family, const Network& network) {
   try_option(fd, IPPROTO_IP, IP_RECVTTL, 1);
   try_option(fd, IPPROTO_IP, IP_MULTICAST_ALL, 0);
   try_option(fd, IPPROTO_UDP, UDP_GRO, 1);
-  try_option(fd, SOL_SOCKET, SO_RCVBUF, kSocketBufferBytes);
+  try_option(fd, SOL_SOCKET, SO_RCVBUF, 0);  // As little as can be, until somebody reads it.
   try_option(fd, SOL_SOCKET, SO_SNDBUF, kSocketBufferBytes);
   set_option(fd, SOL_SOCKET, SO_SNDTIMEO, kSendPatience);
   return fd;
@@ -74,12 +71,13 @@ void steer_by_qpn(const os::Fd& member) {
   set_option(member, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, sock_fprog{code.size(), code.data()});
 }
 
+sockaddr_storage any_address(uint16_t port) {
+  return (kernel_has_ipv6() ? os::IpAddress{} : os::IpAddress::from_v4({})).to_sockaddr(port);
+}
+
 std::vector<os::Fd> bind_group(const Network& network) {
   sockaddr_storage address = os::IpAddress::loopback_v4().to_sockaddr(0);
-  if (!network.is_private()) {
-    const os::IpAddress any = kernel_has_ipv6() ? os::IpAddress{} : os::IpAddress::from_v4({});
-    address = any.to_sockaddr(wire::kRocePort);
-  }
+  if (!network.is_private()) address = any_address(wire::kRocePort);
 
   // The first socket binds alone, or it would join the group of another fabric of the same user.
   std::vector<os::Fd> sockets;
@@ -150,6 +148,13 @@ os::Fd Pool::socket(uint32_t slot) const {
   if (!wanted) os::fail(EMFILE, "cannot fetch a UDP socket: too many open files (see `ulimit -n`)");
   wanted.close_on_fork();
   return wanted;
+}
+
+os::Fd open_sending_socket(const Network& network) {
+  const sockaddr_storage address = any_address(0);
+  os::Fd fd = open_udp_socket(address.ss_family, network);
+  os::check(bind_to(fd, address), "bind a UDP socket on " + network.interface());
+  return fd;
 }
 
 os::Fd open_group_socket(const Network& network, const os::IpAddress& group, uint16_t port) {

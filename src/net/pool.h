@@ -17,6 +17,7 @@ inline constexpr uint32_t kBrokerSlot = 0;
 inline constexpr uint32_t kQpnBlockBits = 10;
 
 constexpr uint32_t slot_of_qpn_block(uint32_t block) { return block % kPoolSlots; }
+constexpr uint32_t slot_of_qpn(uint32_t qpn) { return slot_of_qpn_block(qpn >> kQpnBlockBits); }
 
 // Closing any socket of a group renumbers the others, so all must last as long as one is in use.
 // They therefore sit, as an unread message, in a Unix socket: that one descriptor is the pool. It
@@ -35,6 +36,9 @@ class Pool {
  private:
   os::Fd handle_;
 };
+
+// A socket on a port of its own, for sending only.
+os::Fd open_sending_socket(const Network& network);
 
 // A socket that receives what is sent to `port` of the multicast `group`, for as long as it is
 // open.

@@ -9,6 +9,9 @@
 
 namespace weft::net {
 
+// The kernel cuts this down to net.core.rmem_max or wmem_max, and charges only for what is used.
+inline constexpr int kSocketBufferBytes = 8 << 20;
+
 template <class Value>
 bool try_option(const os::Fd& socket, int level, int name, const Value& value) {
   return setsockopt(socket.get(), level, name, &value, sizeof value) == 0;

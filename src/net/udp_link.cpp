@@ -53,6 +53,10 @@ void read_control(const cmsghdr* entry, Train& train) {
   }
 }
 
+uint16_t port_of(const sockaddr_storage& address) {
+  return ntohs(reinterpret_cast<const sockaddr_in&>(address).sin_port);  // Same place for IPv6.
+}
+
 // The kernel numbers a train's packets from 0.
 void seal_train(const Train& train) {
   if (train.sealed) return;
@@ -73,8 +77,34 @@ UdpLink::UdpLink(os::Fd socket, const Network& network)
       receive_buffer_(new uint8_t[kReceiveBatch * kReceiveBytes]) {
   const sockaddr_storage address = bound_address(socket_);
   family_ = address.ss_family;
-  port_ = ntohs(reinterpret_cast<const sockaddr_in&>(address).sin_port);  // Same place for IPv6.
+  port_ = port_of(address);
+  try_option(socket_, SOL_SOCKET, SO_RCVBUF, kSocketBufferBytes);
   for (size_t index = 0; index < kReceiveBatch; ++index) expect_incoming(index);
+}
+
+uint16_t UdpLink::source_port_for(uint32_t qpn, const Network& network) {
+  if (network.is_private()) return port_;
+  uint16_t& port = source_ports_[slot_of_qpn(qpn)];
+  if (port != 0) return port;
+  try {
+    os::Fd socket = open_sending_socket(network);
+    const uint16_t opened = port_of(bound_address(socket));
+    sending_sockets_[opened] = std::move(socket);
+    return port = opened;
+  } catch (const os::Error& error) {
+    os::log(os::LogLevel::kInfo, "sending from the shared port: {}", error.what());
+    return port = port_;
+  }
+}
+
+int UdpLink::socket_with_port(uint16_t port) const {
+  const auto found = sending_sockets_.find(port);
+  return found != sending_sockets_.end() ? found->second.get() : fd();
+}
+
+void UdpLink::abandon() {
+  try_option(socket_, SOL_SOCKET, SO_RCVBUF, 0);
+  discard_backlog();
 }
 
 void UdpLink::discard_backlog() {
@@ -92,9 +122,11 @@ void UdpLink::send(std::span<const Train> trains, os::Time) {
 size_t UdpLink::send_batch(std::span<const Train> trains) {
   std::array<MessageParts, kSendBatch> parts;
   std::array<mmsghdr, kSendBatch> headers;
+  const uint16_t port = trains[0].envelope.source_port;
   size_t count = 0;
   for (; count < std::min(trains.size(), kSendBatch); ++count) {
     if (!segmentation_ && trains[count].size() > 1) break;
+    if (trains[count].envelope.source_port != port) break;
     seal_train(trains[count]);
     describe_outgoing(trains[count], parts[count], headers[count].msg_hdr);
   }
@@ -103,9 +135,11 @@ size_t UdpLink::send_batch(std::span<const Train> trains) {
     return 1;
   }
 
-  const long sent = syscall(SYS_sendmmsg, fd(), headers.data(), count, MSG_NOSIGNAL);
+  const long sent = syscall(SYS_sendmmsg, socket_with_port(port), headers.data(), count,
+                            is_congested_ ? MSG_DONTWAIT : 0);
+  const int error = sent > 0 ? 0 : errno;
+  is_congested_ = error == EAGAIN;
   if (sent > 0) return sent;
-  const int error = errno;
   if (error == EINTR) return 0;
   if (trains[0].size() > 1 && (error == EIO || error == EINVAL)) {
     // EIO: the interface has no checksum offload. EINVAL has many causes, so it is not remembered.

@@ -4,10 +4,12 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <map>
 #include <memory>
 
 #include "net/link.h"
 #include "net/network.h"
+#include "net/pool.h"
 #include "os/fd.h"
 
 namespace weft::net {
@@ -19,6 +21,14 @@ class UdpLink final : public Link {
 
   int fd() const { return socket_.get(); }
   uint16_t port() const { return port_; }
+
+  // The port to send from, to the QP `qpn` of another host. An adapter's receive offload joins
+  // datagrams that share their ports, and all then go where the first is steered. So each slot at
+  // the far end gets a port, and a socket, of its own.
+  uint16_t source_port_for(uint32_t qpn, const Network& network);
+
+  // Nobody will read the socket again, so it should hold as little as it can.
+  void abandon();
 
   // Sends each packet by itself from now on, as it does once the kernel has refused a train.
   void disable_segmentation() { segmentation_ = false; }
@@ -41,6 +51,7 @@ class UdpLink final : public Link {
     alignas(cmsghdr) std::array<char, 160> control;
   };
 
+  int socket_with_port(uint16_t port) const;
   size_t send_batch(std::span<const Train> trains);
   void send_apart(const Train& train);
   void describe_outgoing(const Train& train, MessageParts& parts, msghdr& header) const;
@@ -55,6 +66,9 @@ class UdpLink final : public Link {
   bool segmentation_;
   int reported_error_ = 0;
   bool was_idle_ = true;
+  bool is_congested_ = false;  // Waiting for room has not helped.
+  std::array<uint16_t, kPoolSlots> source_ports_{};
+  std::map<uint16_t, os::Fd> sending_sockets_;
 
   std::unique_ptr<uint8_t[]> receive_buffer_;
   std::array<MessageParts, kReceiveBatch> receive_parts_{};

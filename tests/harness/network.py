@@ -63,6 +63,11 @@ class Network:
                             f"link set {host.interface} up")
         return host
 
+    def throttle(self, host: Host, rate: str) -> None:
+        """Makes the switch's port to `host` a bottleneck, with a short queue that drops."""
+        subprocess.run([*self._namespaces[0].enter, "tc", "qdisc", "add", "dev", host.name, "root",
+                        "tbf", "rate", rate, "burst", "32k", "limit", "128k"], check=True)
+
     def __enter__(self) -> "Network":
         return self
 

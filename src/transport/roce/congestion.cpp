@@ -40,9 +40,9 @@ void CongestionWindow::on_acknowledged(uint32_t packets, bool was_full) {
 bool CongestionWindow::gap_is_lone() const { return since_gap_ >= kCloseGapPackets; }
 
 void CongestionWindow::on_gap(uint32_t trains) {
-  const uint32_t floor = gap_is_lone() ? std::min(size_, trains * train_) : kMinWindowPackets;
-  size_ = std::max(size_ / 2, floor);
-  threshold_ = std::max(size_, trains * train_);
+  const uint32_t floor = gap_is_lone() ? trains * train_ : kMinWindowPackets;
+  threshold_ = std::max(size_ / 2, floor);
+  size_ = std::min(size_, threshold_);
   since_gap_ = 0;
 }
 

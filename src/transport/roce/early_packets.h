@@ -18,6 +18,7 @@ class EarlyPackets {
 
   // Keeps a copy, unless the packet is far ahead or does not follow those already kept.
   void keep(const wire::Packet& packet, wire::Psn expected, os::Time now) {
+    find(expected, now);  // Makes room.
     if (packet.psn - expected >= kMaxLead || bytes_ + packet.payload.size() > kMaxBytes ||
         (!empty() && packet.psn - kept_.back().packet.psn <= 0)) {
       return;

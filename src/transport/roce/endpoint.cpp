@@ -1,6 +1,7 @@
 #include "transport/roce/endpoint.h"
 
 #include "net/inspect.h"
+#include "os/log.h"
 #include "transport/roce/assembler.h"
 
 namespace weft::roce {
@@ -98,6 +99,11 @@ void Endpoint::receive(const net::Train& train, os::Time now) {
         connection->channel.service() != packet.service ||
         train.envelope.destination.is_multicast()) {
       counters_.refused.add(1);
+      if (os::log_enabled(os::LogLevel::kDebug)) {
+        os::log(os::LogLevel::kDebug, "dropped a packet from {} for QP {:#x}, which {}",
+                train.envelope.source.to_string(), packet.destination_qpn,
+                connection == nullptr ? "is not connected over RoCE" : "has another type or peer");
+      }
       continue;
     }
     connection->protocol->handle_packet(packet);

@@ -132,7 +132,9 @@ void ReliableRequester::handle_deadline() {
 void ReliableRequester::probe() {
   probe_backoff_ = std::min<uint8_t>(probe_backoff_ + 1, kMaxProbeBackoff);
   probe_at_ = channel_.now() + probe_interval();
-  repeat_oldest();
+  if (!suspects_the_rest_) return repeat_oldest();
+  window_.on_silence();
+  go_back();
 }
 
 void ReliableRequester::repeat_oldest() {
@@ -154,6 +156,7 @@ void ReliableRequester::go_back() {
   since_ack_request_ = 0;
   sample_.reset();
   probe_end_.reset();
+  suspects_the_rest_ = false;
   went_back_at_ = channel_.now();
 }
 

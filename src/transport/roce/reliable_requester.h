@@ -65,6 +65,7 @@ class ReliableRequester {
 
   // responses.cpp: what comes back.
   void handle_acknowledgement(const wire::Packet& packet);
+  void handle_answer_to_probe();
   void handle_not_ready(uint8_t timer_code);
   void handle_nak(wire::NakCode code);
   bool place_data(const wire::Packet& packet);
@@ -91,6 +92,7 @@ class ReliableRequester {
 
   // These are forgotten whenever oldest_ moves.
   bool gap_reported_ = false;
+  bool suspects_the_rest_ = false;
   std::optional<Psn> last_stray_;
   os::Time resume_at_ = os::kNever;  // After an RNR NAK.
 

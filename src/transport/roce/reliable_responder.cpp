@@ -130,12 +130,16 @@ void ReliableResponder::handle_duplicate(const wire::Packet& packet) {
     return;
   }
 
-  // The requester has gone back, so it will ask again for whatever reaches this far.
+  // It replaces what is left of its original. Other responses stay, since the duplicate may be the
+  // network's doing.
   const ibv_mtu mtu = channel_.qp.attributes().path_mtu;
+  const Psn end = packet.psn + packets_of(packet);
   std::erase_if(owed_, [&](const Response& owed) {
-    return owed.psn + engine::packets_for(owed.range.length, mtu) - packet.psn > 0;
+    return owed.psn + engine::packets_for(owed.range.length, mtu) == end;
   });
-  if (owed_.size() < engine::kMaxReadsInFlight) owed_.push_back(response);
+  if (owed_.size() >= 2 * size_t{engine::kMaxReadsInFlight}) return;
+  const auto is_later = [&](const Response& owed) { return owed.psn - packet.psn > 0; };
+  owed_.insert(std::find_if(owed_.begin(), owed_.end(), is_later), response);
   if (owed_.size() == 1) send_responses();
 }
 

@@ -13,19 +13,22 @@ void ReliableRequester::handle_response(const wire::Packet& packet) {
     advance(1);
   }
 
-  // If a probe's answer covers the probe alone, then what had been sent after it was lost too.
-  if (probe_end_ && oldest_ - *probe_end_ >= 0) {
-    const bool rest_is_lost = oldest_ == *probe_end_ && oldest_ != next_;
-    probe_end_.reset();
-    if (rest_is_lost && waiting_for_peer()) {
-      constexpr uint8_t kGapsBeforeNextTrial = 32;
-      if (probe_fills_gap_) {
-        gaps_to_go_back_for_ = kGapsBeforeNextTrial;
-      } else {
-        window_.on_silence();
-      }
-      go_back();
-    }
+  if (probe_end_ && oldest_ - *probe_end_ >= 0) handle_answer_to_probe();
+}
+
+// If it covers the probe alone, then what had been sent after that seems to be lost too.
+void ReliableRequester::handle_answer_to_probe() {
+  constexpr uint8_t kGapsBeforeNextTrial = 32;
+  const bool covers_no_more = oldest_ == *probe_end_ && oldest_ != next_;
+  probe_end_.reset();
+  if (!covers_no_more || !waiting_for_peer()) return;
+  if (probe_fills_gap_) {
+    gaps_to_go_back_for_ = kGapsBeforeNextTrial;
+    go_back();
+  } else {
+    // Or else the peer was only slow, and more answers are right behind this one.
+    suspects_the_rest_ = true;
+    probe_at_ = channel_.now() + round_trip_.patience();
   }
 }
 
@@ -122,7 +125,7 @@ void ReliableRequester::advance(uint32_t packets) {
     sample_.reset();
     probe_backoff_ = 0;
   }
-  gap_reported_ = false;
+  gap_reported_ = suspects_the_rest_ = false;
   last_stray_.reset();
   resume_at_ = os::kNever;
   if (oldest_ == frontier_) {

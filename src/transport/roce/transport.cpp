@@ -13,6 +13,9 @@ static_assert(broker::kQpnsPerBlock == 1U << net::kQpnBlockBits);
 
 constexpr os::Duration kQuietTime = std::chrono::milliseconds(100);
 
+constexpr os::Duration kLateness = std::chrono::microseconds(200);
+constexpr unsigned kMaxReads = 64;  // In one go, since a peer may never stop.
+
 // So many packets at once are part of a stream.
 constexpr size_t kStreamPackets = 4;
 
@@ -58,23 +61,31 @@ bool Transport::carries(const os::IpAddress& destination) const {
   return is_forced_ || !network_.is_own(destination);
 }
 
-std::optional<wire::Envelope> Transport::route(const engine::Path& path) const {
+std::optional<wire::Envelope> Transport::route(const engine::Path& path, uint32_t qpn) {
   std::optional<wire::Envelope> envelope = network_.route(path.source, path.destination);
   if (!envelope) return envelope;
-  envelope->source_port = envelope->destination_port = socket_.port();
+  envelope->source_port = socket_.source_port_for(qpn, network_);
+  envelope->destination_port = socket_.port();
   envelope->traffic_class = path.traffic_class;
   if (path.hop_limit != 0) envelope->hop_limit = path.hop_limit;
   return envelope;
 }
 
 std::unique_ptr<engine::Connection> Transport::connect(engine::QueuePair& qp) {
-  const std::optional<wire::Envelope> envelope = route(qp.path());
+  const std::optional<wire::Envelope> envelope = route(qp.path(), qp.attributes().dest_qp_num);
   if (!envelope) os::fail(ENETUNREACH, "no route leads to {}", qp.path().destination.to_string());
+  if (envelope->source != qp.path().source && !network_.is_own(envelope->destination)) {
+    os::log(os::LogLevel::kError,
+            "{} sends from {}, since its GID {} cannot reach {} through {}; the peer must expect "
+            "that address, so choose another GID index",
+            qp.description(), envelope->source.to_string(), qp.path().source.to_string(),
+            envelope->destination.to_string(), network_.interface());
+  }
   return endpoint_.connect(qp, *envelope);
 }
 
 void Transport::send_datagram(const engine::Datagram& datagram) {
-  if (const auto envelope = route(datagram.target.path))
+  if (const auto envelope = route(datagram.target.path, datagram.target.qpn))
     endpoint_.send_datagram(datagram, *envelope);
 }
 
@@ -105,6 +116,10 @@ size_t Transport::take(std::span<const net::Train> trains, os::Time now) {
       counters_.malformed.add(1);
     } else if (!network_.permits(envelope.source)) {
       counters_.refused.add(train.size());
+      if (os::log_enabled(os::LogLevel::kDebug)) {
+        os::log(os::LogLevel::kDebug, "dropped a packet from {}, which --allow leaves out",
+                envelope.source.to_string());
+      }
     } else if (is_forced_ || !envelope.destination.is_multicast() ||
                !network_.is_own(envelope.source)) {  // Or else shared memory has brought it.
       endpoint_.receive(train, now);
@@ -125,7 +140,14 @@ transport::Activity Transport::progress() {
     return {};
   }
   last_traffic_ = now;
-  const size_t packets = take(trains, now);
+  size_t packets = take(trains, now);
+  // If it is we who are late, the answers that our timers miss may be waiting to be read.
+  if (endpoint_.deadline() < now - kLateness) {
+    for (unsigned round = 0, more = 1; more != 0 && round < kMaxReads; ++round) {
+      more = static_cast<unsigned>(take(links_.top().receive(), now));
+      packets += more;
+    }
+  }
   endpoint_.run(now);
   return {.worked = true, .worth_spinning = packets >= kStreamPackets};
 }
@@ -161,10 +183,8 @@ void Transport::poll_socket(bool polls) {
 }
 
 void Transport::catch_up() {
-  // Bounded, since a peer may never stop.
-  constexpr unsigned kRounds = 64;
   on_readable();
-  for (unsigned round = 0; round < kRounds && progress().worked; ++round) {
+  for (unsigned round = 0; round < kMaxReads && progress().worked; ++round) {
   }
   endpoint_.settle();
 }
@@ -173,6 +193,7 @@ void Transport::finish() {
   endpoint_.settle();
   net::Link& link = links_.top();
   while (link.deadline() != os::kNever) link.send({}, link.deadline());
+  socket_.abandon();
 
   std::string totals;
   for (const CounterField& field : kCounterFields) {
