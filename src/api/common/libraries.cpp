@@ -100,7 +100,7 @@ Libraries Libraries::load_system() {
     os::fail(ENODEV, "the library search path leads to weft's own {}", kVerbsName);
   }
   if (libraries.device_names().empty()) {
-    os::fail(ENODEV, "rdma-core finds no usable device: check its drivers and /dev/infiniband");
+    os::fail(ENODEV, "rdma-core finds no InfiniBand or RoCE device that this user can open");
   }
   return libraries;
 }
@@ -130,7 +130,9 @@ std::vector<std::string> Libraries::device_names() const {
   before_call();
   const std::unique_ptr<ibv_device*[], void (*)(ibv_device**)> devices(
       list && release ? list(&count) : nullptr, release);
-  for (int i = 0; devices && i < count; ++i) names.emplace_back(devices[i]->name);
+  for (int i = 0; devices && i < count; ++i) {
+    if (is_supported(*devices[i])) names.emplace_back(devices[i]->name);
+  }
   return names;
 }
 

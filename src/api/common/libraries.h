@@ -1,12 +1,19 @@
 // A loaded pair of libibverbs and librdmacm: the system's, or weft's own.
 #pragma once
 
+#include <infiniband/verbs.h>
+
 #include <clocale>
 #include <memory>
 #include <string>
 #include <vector>
 
 namespace weft::api {
+
+// iWARP devices make their connections in another way, which the APIs here do not follow.
+inline bool is_supported(const ibv_device& device) {
+  return device.transport_type == IBV_TRANSPORT_IB;
+}
 
 class Libraries {
  public:
@@ -20,6 +27,7 @@ class Libraries {
   // Null if neither library has it.
   void* symbol(const char* name) const;
   std::string verbs_path() const;
+  // Of the supported ones.
   std::vector<std::string> device_names() const;
 
   // Only one pair can have the standard names, so a second one lives in a linker namespace with its

@@ -55,6 +55,8 @@ class Connector final : public OverlappedObject<INDConnector, IID_INDConnector> 
       const auto& pair = ours<Endpoint>(endpoint, ND_INVALID_PARAMETER_1);
       Connection& connection = connector_->core();
       connection.require_device_present();
+      const bool moves = local_port != 0 && local_port != connection.local().port();
+      if (connection.state() == EndpointState::kBound && moves) connection.unbind();
       const bool binds = connection.state() == EndpointState::kIdle;
       if (binds) connection.bind(adapter_->address().with_port(local_port));
       const HRESULT status =
@@ -87,7 +89,7 @@ class Connector final : public OverlappedObject<INDConnector, IID_INDConnector> 
     if (inbound_reads || outbound_reads) {
       Endpoint::ReadLimits limits{};
       const HRESULT status = connector_->GetReadLimits(&limits.inbound, &limits.outbound);
-      if (FAILED(status)) return status;
+      if (FAILED(status) && !was_rejected()) return status;
       if (inbound_reads) *inbound_reads = limits.inbound;
       if (outbound_reads) *outbound_reads = limits.outbound;
     }
@@ -111,6 +113,11 @@ class Connector final : public OverlappedObject<INDConnector, IID_INDConnector> 
   HRESULT Disconnect(OVERLAPPED* overlapped) override { return connector_->Disconnect(overlapped); }
 
  private:
+  bool was_rejected() const {
+    const ControlLock lock;
+    return connector_->core().last_message() == Connection::Message::kRejection;
+  }
+
   std::shared_ptr<api::CompletionQueue> queue_of(IUnknown* argument, HRESULT otherwise) const {
     return adapter_->inner().queue_of(&ours<CompletionQueue>(argument, otherwise).inner(),
                                       otherwise);

@@ -1,38 +1,28 @@
+#include <utility>
+
 #include "api/nd/v1.h"
 
 namespace weft::api::nd::v1 {
 namespace {
 
-// A request's buffers in the form of version 2. Sends do not report a length, so it is noted in the
-// result now.
-class Buffers {
- public:
-  Buffers(ND_RESULT* result, const ND_SGE* sges, SIZE_T count) : count_(narrow(count)) {
-    if (!result || (count > 0 && !sges)) {
-      refusal_ = ND_INVALID_PARAMETER;
-      return;
-    }
-    SIZE_T total = 0;
-    for (ULONG i = 0; i < std::min(count_, kMaxSges); ++i) {
-      sges_[i] = {sges[i].pAddr, narrow(sges[i].Length), Adapter::token_of(sges[i].hMr)};
-      total += sges_[i].BufferLength;
-    }
-    if (count > kMaxSges || total >= UINT32_MAX) {
-      refusal_ = ND_DATA_OVERRUN;
-      return;
-    }
-    result->BytesTransferred = total;
+// Runs `post` with the buffers in the form of version 2. Sends do not report a length, so it is
+// noted in the result first: another thread may poll it before `post` has returned.
+template <class Post>
+HRESULT post_buffers(ND_RESULT* result, const ND_SGE* sges, SIZE_T count, const Post& post) {
+  if (!result || (count > 0 && !sges)) return ND_INVALID_PARAMETER;
+  if (count > kMaxSges) return ND_DATA_OVERRUN;
+  ND2_SGE buffers[kMaxSges];
+  SIZE_T total = 0;
+  for (SIZE_T i = 0; i < count; ++i) {
+    buffers[i] = {sges[i].pAddr, narrow(sges[i].Length), Adapter::token_of(sges[i].hMr)};
+    total += buffers[i].BufferLength;
   }
-
-  HRESULT refusal() const { return refusal_; }
-  const ND2_SGE* data() const { return sges_; }
-  ULONG count() const { return count_; }
-
- private:
-  ND2_SGE sges_[kMaxSges];
-  ULONG count_;
-  HRESULT refusal_ = ND_SUCCESS;
-};
+  if (total >= UINT32_MAX) return ND_DATA_OVERRUN;
+  const SIZE_T before = std::exchange(result->BytesTransferred, total);
+  const HRESULT status = post(buffers, narrow(count));
+  if (FAILED(status)) result->BytesTransferred = before;
+  return status;
+}
 
 }  // namespace
 
@@ -66,24 +56,24 @@ DWORD Endpoint::with_inline(DWORD flags, const ND_RESULT& result) const {
 }
 
 HRESULT Endpoint::Send(ND_RESULT* result, const ND_SGE* sges, SIZE_T count, DWORD flags) {
-  const Buffers buffers(result, sges, count);
-  if (buffers.refusal()) return buffers.refusal();
-  return pair_->Send(result, buffers.data(), buffers.count(), with_inline(flags, *result));
+  return post_buffers(result, sges, count, [&](const ND2_SGE* buffers, ULONG n) {
+    return pair_->Send(result, buffers, n, with_inline(flags, *result));
+  });
 }
 
 HRESULT Endpoint::SendAndInvalidate(ND_RESULT* result, const ND_SGE* sges, SIZE_T count,
                                     const ND_MW_DESCRIPTOR* remote, DWORD flags) {
   if (!remote) return ND_INVALID_PARAMETER_4;
-  const Buffers buffers(result, sges, count);
-  if (buffers.refusal()) return buffers.refusal();
-  return pair_->send_and_invalidate(result, buffers.data(), buffers.count(), remote->Token,
-                                    with_inline(flags, *result));
+  return post_buffers(result, sges, count, [&](const ND2_SGE* buffers, ULONG n) {
+    return pair_->send_and_invalidate(result, buffers, n, remote->Token,
+                                      with_inline(flags, *result));
+  });
 }
 
 HRESULT Endpoint::Receive(ND_RESULT* result, const ND_SGE* sges, SIZE_T count) {
-  const Buffers buffers(result, sges, count);
-  if (buffers.refusal()) return buffers.refusal();
-  return pair_->Receive(result, buffers.data(), buffers.count());
+  return post_buffers(result, sges, count, [&](const ND2_SGE* buffers, ULONG n) {
+    return pair_->Receive(result, buffers, n);
+  });
 }
 
 HRESULT Endpoint::Bind(ND_RESULT* result, ND_MR_HANDLE region, INDMemoryWindow* window,
@@ -110,19 +100,18 @@ HRESULT Endpoint::Invalidate(ND_RESULT* result, INDMemoryWindow* window, DWORD f
 HRESULT Endpoint::Read(ND_RESULT* result, const ND_SGE* sges, SIZE_T count,
                        const ND_MW_DESCRIPTOR* remote, ULONGLONG offset, DWORD flags) {
   if (!remote) return ND_INVALID_PARAMETER_4;
-  const Buffers buffers(result, sges, count);
-  if (buffers.refusal()) return buffers.refusal();
-  return pair_->Read(result, buffers.data(), buffers.count(), be64toh(remote->Base) + offset,
-                     remote->Token, flags);
+  return post_buffers(result, sges, count, [&](const ND2_SGE* buffers, ULONG n) {
+    return pair_->Read(result, buffers, n, be64toh(remote->Base) + offset, remote->Token, flags);
+  });
 }
 
 HRESULT Endpoint::Write(ND_RESULT* result, const ND_SGE* sges, SIZE_T count,
                         const ND_MW_DESCRIPTOR* remote, ULONGLONG offset, DWORD flags) {
   if (!remote) return ND_INVALID_PARAMETER_4;
-  const Buffers buffers(result, sges, count);
-  if (buffers.refusal()) return buffers.refusal();
-  return pair_->Write(result, buffers.data(), buffers.count(), be64toh(remote->Base) + offset,
-                      remote->Token, with_inline(flags, *result));
+  return post_buffers(result, sges, count, [&](const ND2_SGE* buffers, ULONG n) {
+    return pair_->Write(result, buffers, n, be64toh(remote->Base) + offset, remote->Token,
+                        with_inline(flags, *result));
+  });
 }
 
 }  // namespace weft::api::nd::v1

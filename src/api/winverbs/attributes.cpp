@@ -82,7 +82,6 @@ WV_DEVICE_ATTRIBUTES describe_device(Device& device) {
   const auto size = [](int limit) { return static_cast<SIZE_T>(limit); };
   // The two agree on these bits. Batch notification is done here, and resizing a QP is not.
   constexpr DWORD kSharedCapabilities = 0x3ff6;
-  const bool iwarp = device.context()->device->transport_type == IBV_TRANSPORT_IWARP;
   return {
       .FwVersion = firmware_version(from.fw_ver),
       .NodeGuid = from.node_guid,
@@ -114,18 +113,15 @@ WV_DEVICE_ATTRIBUTES describe_device(Device& device) {
       .MaxSrqWr = size(from.max_srq_wr),
       .MaxSrqSge = size(from.max_srq_sge),
       .MaxPkeys = from.max_pkeys,
-      .DeviceType = iwarp ? WvDeviceIwarp : WvDeviceInfiniband,
+      .DeviceType = WvDeviceInfiniband,
       .LocalAckDelay = from.local_ca_ack_delay,
       .PhysPortCount = from.phys_port_cnt};
 }
 
 WV_PORT_ATTRIBUTES describe_port(const Device& device, uint8_t port) {
   const ibv_port_attr from = device.query_port(port);
-  WV_PORT_TRANSPORT transport = WvPortTransportIb;
-  if (from.link_layer == IBV_LINK_LAYER_ETHERNET) transport = WvPortTransportRdmaoe;
-  if (device.context()->device->transport_type == IBV_TRANSPORT_IWARP) {
-    transport = WvPortTransportIwarp;
-  }
+  const WV_PORT_TRANSPORT transport =
+      from.link_layer == IBV_LINK_LAYER_ETHERNET ? WvPortTransportRdmaoe : WvPortTransportIb;
   return {.PortCabilityFlags = from.port_cap_flags,
           .State = static_cast<WV_PORT_STATE>(from.state),
           .MaxMtu = mtu_bytes(from.max_mtu),

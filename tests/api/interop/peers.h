@@ -40,9 +40,9 @@ class Peer {
   virtual void await_disconnect() = 0;
 };
 
-std::unique_ptr<Peer> make_nd1_peer();
-std::unique_ptr<Peer> make_nd2_peer();
-std::unique_ptr<Peer> make_winverbs_peer();
-std::unique_ptr<Peer> make_rdmacm_peer();
+std::unique_ptr<Peer> make_nd1_peer(int family);
+std::unique_ptr<Peer> make_nd2_peer(int family);
+std::unique_ptr<Peer> make_winverbs_peer(int family);
+std::unique_ptr<Peer> make_rdmacm_peer(int family);
 
 }  // namespace weft::test

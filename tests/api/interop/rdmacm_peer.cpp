@@ -9,6 +9,7 @@ namespace {
 
 class RdmaCmPeer final : public Peer {
  public:
+  explicit RdmaCmPeer(int family) : address_(own_address(family)) {}
   ~RdmaCmPeer() override {
     if (id_ && id_->qp) rdma_destroy_qp(id_.get());
   }
@@ -16,9 +17,9 @@ class RdmaCmPeer final : public Peer {
  private:
   SocketAddress listen() override {
     listener_ = api::create_cm_id(channel_.get(), nullptr, RDMA_PS_TCP);
-    os::check(rdma_bind_addr(listener_.get(), own_address().get()), "bind");
+    os::check(rdma_bind_addr(listener_.get(), address_.get()), "bind");
     os::check(rdma_listen(listener_.get(), 1), "listen");
-    return own_address().with_port(rdma_get_src_port(listener_.get()));
+    return address_.with_port(rdma_get_src_port(listener_.get()));
   }
 
   void request(const SocketAddress& server, const char* data) override {
@@ -97,6 +98,7 @@ class RdmaCmPeer final : public Peer {
     return completion.status == IBV_WC_SUCCESS;
   }
 
+  const SocketAddress address_;
   char memory_[kMessage] = {};
   ibv_sge buffer_{};
   api::EventChannel channel_ = api::create_event_channel();
@@ -109,6 +111,6 @@ class RdmaCmPeer final : public Peer {
 
 }  // namespace
 
-std::unique_ptr<Peer> make_rdmacm_peer() { return std::make_unique<RdmaCmPeer>(); }
+std::unique_ptr<Peer> make_rdmacm_peer(int family) { return std::make_unique<RdmaCmPeer>(family); }
 
 }  // namespace weft::test

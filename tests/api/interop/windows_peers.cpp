@@ -10,6 +10,9 @@ namespace {
 template <class Side>
 class NdPeer : public Peer {
  public:
+  template <class Shape>
+  explicit NdPeer(Shape shape) : side_(shape) {}
+
   SocketAddress listen() override { return side_.listen(); }
   void request(const SocketAddress& server, const char* data) override {
     pending_ = side_.connect(server, data);
@@ -43,6 +46,10 @@ class NdPeer : public Peer {
 };
 
 class Nd2Peer final : public NdPeer<NdSide> {
+ public:
+  explicit Nd2Peer(int family) : NdPeer(NdShape{.family = family}) {}
+
+ private:
   void post_receive() override { side_.post_receive(0, kMessage); }
   bool await_receive() override { return done(ND_SUCCESS); }
   bool send() override { return done(side_.qp->Send(nullptr, &buffer_, 1, 0)); }
@@ -59,6 +66,10 @@ class Nd2Peer final : public NdPeer<NdSide> {
 };
 
 class Nd1Peer final : public NdPeer<Nd1Side> {
+ public:
+  explicit Nd1Peer(int family) : NdPeer(family) {}
+
+ private:
   void post_receive() override { MUST(side_.endpoint->Receive(&result_, &buffer_, 1)); }
   bool await_receive() override { return done(ND_SUCCESS); }
   bool send() override { return done(side_.endpoint->Send(&result_, &buffer_, 1, 0)); }
@@ -86,6 +97,10 @@ class Nd1Peer final : public NdPeer<Nd1Side> {
 };
 
 class WinVerbsPeer final : public Peer {
+ public:
+  explicit WinVerbsPeer(int family) : side_(family) {}
+
+ private:
   SocketAddress listen() override { return side_.listen(); }
   void request(const SocketAddress& server, const char* data) override {
     pending_ = side_.connect(server, data);
@@ -131,8 +146,10 @@ class WinVerbsPeer final : public Peer {
 
 }  // namespace
 
-std::unique_ptr<Peer> make_nd1_peer() { return std::make_unique<Nd1Peer>(); }
-std::unique_ptr<Peer> make_nd2_peer() { return std::make_unique<Nd2Peer>(); }
-std::unique_ptr<Peer> make_winverbs_peer() { return std::make_unique<WinVerbsPeer>(); }
+std::unique_ptr<Peer> make_nd1_peer(int family) { return std::make_unique<Nd1Peer>(family); }
+std::unique_ptr<Peer> make_nd2_peer(int family) { return std::make_unique<Nd2Peer>(family); }
+std::unique_ptr<Peer> make_winverbs_peer(int family) {
+  return std::make_unique<WinVerbsPeer>(family);
+}
 
 }  // namespace weft::test

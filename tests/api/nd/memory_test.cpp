@@ -1,4 +1,6 @@
 // Regions, and windows both as the device's own and as second registrations.
+#include <sys/mman.h>
+
 #include "api/support/nd_side.h"
 
 namespace weft::test {
@@ -165,6 +167,28 @@ TEST_P(NdWindow, CanBeBoundAgainOnALaterConnection) {
   pair.connect();
   bind(kBoth);
   EXPECT_STATUS(access(&IND2QueuePair::Write), ND_SUCCESS);
+}
+
+TEST_P(NdWindow, OpensReadOnlyMemoryToo) {
+  void* page = mmap(nullptr, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  memcpy(page, "constant", 8);
+  mprotect(page, 4096, PROT_READ);
+  const auto constant = owner.make_region();
+  MUST(OUTCOME(constant->Register(page, 4096, 0, op)));
+  bind(kBoth);
+  invalidate();
+  MUST(owner.qp->Bind(nullptr, constant.get(), window.get(), page, 8, ND_OP_FLAG_ALLOW_READ));
+  expect_result(Nd2RequestTypeBind);
+  const ND2_SGE into = peer.sge(0, 8);
+  MUST(peer.qp->Read(nullptr, &into, 1, reinterpret_cast<uintptr_t>(page), window->GetRemoteToken(),
+                     0));
+  EXPECT_STATUS(peer.next_result().Status, ND_SUCCESS);
+  EXPECT_EQ(peer.text(0, 8), "constant");
+  invalidate();
+  bind(kBoth);
+  EXPECT_STATUS(access(&IND2QueuePair::Write), ND_SUCCESS);
+  MUST(OUTCOME(constant->Deregister(op)));
+  munmap(page, 4096);
 }
 
 TEST_P(NdWindow, MisuseIsRefusedAndChangesNothing) {

@@ -246,6 +246,13 @@ TEST_F(NdSharedQueue, NotifiesWhenItFallsBelowTheThreshold) {
   EXPECT_STATUS(low->wait(), ND_SUCCESS);
 }
 
+TEST_F(NdSharedQueue, NotifiesOfReceivesThatAreUsedButNotPolled) {
+  post(4);
+  for (int i = 0; i < 4; ++i) deliver(clients[0]);
+  EXPECT_STATUS(OUTCOME(shared->Notify(op)), ND_SUCCESS);
+  for (uintptr_t i = 0; i < 4; ++i) EXPECT_EQ(server.next_result().RequestContext, tag(i));
+}
+
 TEST_F(NdSharedQueue, NotificationsFollowModifyAndCancel) {
   post(5);
   Op* cancelled = START(shared->Notify(op));

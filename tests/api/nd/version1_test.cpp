@@ -82,6 +82,23 @@ TEST_F(Nd1, ATimeoutPassesSucceededAndMayBeTriedAgain) {
   connect();
 }
 
+TEST_F(Nd1, ARejectionLeavesItsDataAndTheNextAttemptMayUseAnotherPort) {
+  request();
+  MUST(server.connector->Reject("no", 3));
+  EXPECT_STATUS(connecting->wait(), ND_CONNECTION_REFUSED);
+  SIZE_T inbound = 9, size = 148;
+  MUST(client.connector->GetConnectionData(&inbound, nullptr, client.memory, &size));
+  EXPECT_EQ(inbound, 0u);
+  EXPECT_STREQ(client.memory, "no");
+
+  MUST(server.adapter->CreateConnector(Out(server.connector)));
+  const USHORT port = Nd1Side().listen().port();
+  request(port);
+  SocketAddress peer;
+  MUST(server.connector->GetPeerAddress(peer.get(), &(size = sizeof peer)));
+  EXPECT_EQ(peer.port(), port);
+}
+
 TEST_F(Nd1, OwnDisconnectCancelsTheNotification) {
   connect();
   Op* own = START(client.connector->NotifyDisconnect(op));
@@ -121,8 +138,10 @@ TEST_F(Nd1, SmallSendsGoInlineAndResultsHoldLengths) {
 }
 
 TEST_F(Nd1, BadRequestsAreRefused) {
-  connect();
   const std::vector<ND_SGE> five(5, client.sge(0, 1));
+  EXPECT_STATUS(client.endpoint->Send(&clients, five.data(), 4, 0), ND_CONNECTION_INVALID);
+  EXPECT_EQ(clients.BytesTransferred, 0u);
+  connect();
   const ND_SGE huge = client.sge(0, SIZE_T{1} << 32);
   EXPECT_STATUS(client.endpoint->Send(&clients, five.data(), 5, 0), ND_DATA_OVERRUN);
   EXPECT_STATUS(client.endpoint->Send(&clients, &huge, 1, 0), ND_DATA_OVERRUN);

@@ -63,6 +63,17 @@ def test_ndperf(sandbox, verb, figure, size, iterations, unit):
     assert re.match(rf"{verb}, {size} bytes, {iterations} iterations: [\d.]+ {unit}", client.output)
 
 
+def test_ndperf_notices_that_its_peer_has_died(sandbox):
+    port = sandbox.free_port()
+    server = sandbox.serve(f"ndperf serve 127.0.0.1 {port}", port, "rdma", flags=None, env=SOFT)
+    client = sandbox.start(f"ndperf send bandwidth 127.0.0.1 {port} 8 4000000000", flags=None, env=SOFT)
+    server.wait_until(lambda: not any(each["listeners"] for each in sandbox.listing()["processes"]),
+                      "a connection")
+    client.kill()
+    assert server.wait() == 1
+    assert "ndperf: cannot" in server.output
+
+
 @pytest.mark.parametrize("arguments, status, message", [
     ("", 2, "usage: ndperf serve"),
     ("send speed 127.0.0.1 {port}", 2, "'speed' is not expected there"),

@@ -5,6 +5,7 @@ file(GLOB support CONFIGURE_DEPENDS *.cpp)
 weft_test_program(api_tests SOURCES ${support} ${cases} USES weft_api_nd weft_api_winverbs)
 target_include_directories(api_tests PRIVATE
   ${PROJECT_SOURCE_DIR}/include/weft/nd ${PROJECT_SOURCE_DIR}/include/weft/winverbs)
+target_compile_definitions(api_tests PRIVATE WEFT_COMMAND="${WEFT_COMMAND}")
 foreach(doubled ibv_close_device ibv_get_async_event ibv_open_device ibv_query_device
                 rdma_disconnect rdma_establish rdma_get_cm_event)
   target_link_options(api_tests PRIVATE LINKER:--wrap=${doubled})

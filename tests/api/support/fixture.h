@@ -77,11 +77,11 @@ class Out {
   Interface* pointer_ = nullptr;
 };
 
-// Someone else's COM object.
+// Someone else's COM object, and a careless one: it claims to have every interface.
 struct Foreign final : IUnknown {
   HRESULT QueryInterface(REFIID, void** out) override {
-    *out = nullptr;
-    return E_NOINTERFACE;
+    *out = this;
+    return S_OK;
   }
   ULONG AddRef() override { return 1; }
   ULONG Release() override { return 1; }

@@ -136,20 +136,13 @@ TEST_F(WvDatagram, AGroupIsJoinedUsedAndLeft) {
   WV_ADDRESS_VECTOR& place = server.way.AddressVector;
   MUST(server.qp->AttachMulticast(&place.Route.DGid, place.DLid, nullptr));
   client.send("to all");
-  let_settle();
-  SIZE_T arrived = 0;
-  MUST(server.cq->Peek(&arrived));
-  const bool checks_delivery = arrived > 0 || !on_soft_roce();
-  if (checks_delivery) {
-    EXPECT_EQ(server.receive(client.qpn), "to all");
-  }
+  EXPECT_EQ(server.receive(client.qpn), "to all");
   MUST(server.qp->DetachMulticast(&place.Route.DGid, place.DLid, nullptr));
   EXPECT_STATUS(server.qp->DetachMulticast(&place.Route.DGid, place.DLid, nullptr), WV_NOT_FOUND);
   MUST(client.qp->AttachMulticast(&place.Route.DGid, place.DLid, nullptr));
   MUST(server.endpoint->LeaveMulticast(group.get(), nullptr));
   EXPECT_STATUS(server.endpoint->LeaveMulticast(group.get(), nullptr), WV_NOT_FOUND);
   EXPECT_STATUS(server.query(group), WV_NOT_FOUND);
-  if (!checks_delivery) GTEST_SKIP() << "rxe did not deliver the multicast to its own host";
 }
 
 }  // namespace weft::test

@@ -7,6 +7,9 @@ namespace {
 DEFINE_GUID(kIidComBase, 0x8f1c6a52, 0x3be7, 0x4d09, 0x9a, 0x41, 0x6e, 0xd2, 0x57, 0xc0, 0x1b,
             0xf3);
 
+// Their answer, which a careless object that agrees to every IID does not give.
+constexpr HRESULT kIsComBase = 0x20776566;
+
 std::atomic<size_t> living_objects;
 
 }  // namespace
@@ -18,9 +21,9 @@ bool ComBase::any_alive() { return living_objects != 0; }
 
 ComBase* ComBase::behind(IUnknown* object) {
   void* base = nullptr;
-  if (!object || object->QueryInterface(kIidComBase, &base) != S_OK) return nullptr;
-  object->Release();
-  return static_cast<ComBase*>(base);
+  const HRESULT answer = object ? object->QueryInterface(kIidComBase, &base) : E_POINTER;
+  if (SUCCEEDED(answer)) object->Release();
+  return answer == kIsComBase ? static_cast<ComBase*>(base) : nullptr;
 }
 
 HRESULT ComBase::query(REFIID iid, bool implemented, IUnknown* self, void** out) {
@@ -30,7 +33,7 @@ HRESULT ComBase::query(REFIID iid, bool implemented, IUnknown* self, void** out)
   if (iid == kIidComBase) *out = this;
   if (!*out) return E_NOINTERFACE;
   add_reference();
-  return S_OK;
+  return iid == kIidComBase ? kIsComBase : S_OK;
 }
 
 ULONG ComBase::drop_reference() {

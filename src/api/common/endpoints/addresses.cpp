@@ -44,6 +44,7 @@ std::optional<DevicePort> locate(const SocketAddress& local) {
   }
   const CmId id = open_cm_id(nullptr, RDMA_PS_TCP);
   if (rdma_bind_addr(id.get(), local.with_port(0).get()) != 0) return std::nullopt;
+  if (id->verbs && !is_supported(*id->verbs->device)) return std::nullopt;
   if (id->verbs) return device_port_of(*id);
   // rdma_cm binds a loopback address to no device. Only weft's own can carry its traffic.
   if (provider().kind != ProviderKind::kSoft || !local.ip().is_loopback()) return std::nullopt;

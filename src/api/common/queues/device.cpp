@@ -4,6 +4,7 @@
 #include <span>
 
 #include "api/common/com/control.h"
+#include "api/common/libraries.h"
 #include "os/error.h"
 #include "os/log.h"
 
@@ -50,7 +51,9 @@ Device::Subscription::Subscription(std::shared_ptr<Device> device, DeviceClient&
 std::vector<__be64> Device::guids() {
   const DeviceList devices;
   std::vector<__be64> guids;
-  for (ibv_device* device : devices.all()) guids.push_back(ibv_get_device_guid(device));
+  for (ibv_device* device : devices.all()) {
+    if (is_supported(*device)) guids.push_back(ibv_get_device_guid(device));
+  }
   return guids;
 }
 
@@ -61,7 +64,7 @@ std::shared_ptr<Device> Device::open(__be64 guid) {
   }
   const DeviceList devices;
   for (ibv_device* candidate : devices.all()) {
-    if (ibv_get_device_guid(candidate) != guid) continue;
+    if (!is_supported(*candidate) || ibv_get_device_guid(candidate) != guid) continue;
     auto device = std::make_shared<Device>(candidate, guid);
     device->async_watch_.emplace(Reactor::on({}), device->context()->async_fd,
                                  [weak = std::weak_ptr(device)] {

@@ -77,8 +77,12 @@ Region::Region(std::shared_ptr<Domain> domain, const void* address, size_t lengt
   require(length > 0, STATUS_INVALID_BUFFER_SIZE, "the buffer is empty");
   require(length <= device.attributes().max_mr_size, STATUS_INVALID_PARAMETER,
           "the buffer is larger than the device can register");
-  if (!device.has_windows()) access &= ~IBV_ACCESS_MW_BIND;
-  mr_ = register_memory(domain_->get(), address, length, access);
+  if (device.has_windows() && (access & IBV_ACCESS_MW_BIND)) {
+    mr_.reset(ibv_reg_mr(domain_->get(), const_cast<void*>(address), length, access));
+  }
+  // Read-only memory gets here too, since a region for the device's windows is pinned for writing.
+  takes_device_windows_ = mr_ != nullptr;
+  if (!mr_) mr_ = register_memory(domain_->get(), address, length, access & ~IBV_ACCESS_MW_BIND);
 }
 
 Region::~Region() {
@@ -121,7 +125,6 @@ void Window::move_to(QueuePair& queue_pair) {
   auto fresh = std::make_shared<Binding>();
   if (domain_->device()->has_windows()) {
     fresh->window = allocate_mw(domain_->get(), IBV_MW_TYPE_2);
-    fresh->rkey = fresh->window->rkey;
   }
   fresh->queue_pair = &queue_pair;
   fresh->invalidation_context = invalidation_context_;
@@ -139,7 +142,7 @@ void Window::post(const WindowRequest& request, ibv_send_wr work) {
 
 void Window::post_invalidation(const WindowRequest& request) {
   ibv_send_wr work = kEmptyWrite;
-  if (binding_->window && binding_->open) {
+  if (binding_->open && !binding_->second_registration) {
     work.opcode = IBV_WR_LOCAL_INV;
     work.invalidate_rkey = binding_->rkey;
   }
@@ -163,14 +166,14 @@ void Window::bind(const WindowRequest& request, const Region& region, const void
   require(
       strictness == Strictness::kLenient || !binding_->open || (!open_here && is_dead(*binding_)),
       STATUS_INVALID_DEVICE_STATE, "the window is bound already");
-  request.queue_pair.require_send_room(open_here && binding_->window ? 2 : 1);
+  request.queue_pair.require_send_room(open_here ? 2 : 1);
   move_to(request.queue_pair);
+  if (open_here) post_invalidation({request.queue_pair, 0, 0, Operation::kUnreported});
 
-  if (binding_->window) {
-    if (open_here) post_invalidation({request.queue_pair, 0, 0, Operation::kUnreported});
+  if (region.takes_device_windows_) {
     ibv_send_wr work{.opcode = IBV_WR_BIND_MW};
     work.bind_mw = {binding_->window.get(),
-                    ibv_inc_rkey(binding_->rkey),
+                    ibv_inc_rkey(binding_->window->rkey),
                     {region.mr_.get(), start, length, access}};
     post(request, work);
     binding_->rkey = binding_->window->rkey = work.bind_mw.rkey;  // The next bind names it so.

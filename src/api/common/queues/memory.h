@@ -1,7 +1,8 @@
 // Protection domains, regions and windows.
 //
-// A window is a type 2 window where the device has them, and otherwise a second registration of
-// the same memory, with an empty write in the send queue to give Bind and Invalidate a completion.
+// A window is a type 2 window where the device and the region allow it, and otherwise a second
+// registration of the same memory, with an empty write in the send queue to give Bind and
+// Invalidate a completion.
 #pragma once
 
 #include <memory>
@@ -78,6 +79,7 @@ class Region {
   const std::shared_ptr<Domain> domain_;
   const unsigned access_;
   Mr mr_;
+  bool takes_device_windows_ = false;
 };
 
 // The parts of a request that both Bind and Invalidate have.

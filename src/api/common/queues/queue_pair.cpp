@@ -28,6 +28,7 @@ QueuePair::QueuePair(std::shared_ptr<Domain> domain, QueuePairPlan plan)
       sends_(*this, granted_.max_send_wr),
       receives_(*this, has_shared_queue() ? 0 : granted_.max_recv_wr) {
   plan_.receive_cq->add_queue_pair(*this);
+  if (has_shared_queue()) plan_.shared_queue->add_outlet(*plan_.receive_cq);
 }
 
 Qp QueuePair::create() {
@@ -59,6 +60,7 @@ QueuePair::~QueuePair() {
   if (has_shared_queue()) {
     flush();
     plan_.receive_cq->drain();
+    plan_.shared_queue->remove_outlet(*plan_.receive_cq);
   }
   qp_.reset();
   plan_.send_cq->remove_queue_pair(number_);

@@ -1,6 +1,7 @@
 #include "api/common/queues/shared_queue.h"
 
 #include "api/common/com/control.h"
+#include "api/common/queues/completion_queue.h"
 
 namespace weft::api {
 namespace {
@@ -64,10 +65,18 @@ HRESULT SharedQueue::post(uint64_t context, std::span<ibv_sge> buffers) {
 void SharedQueue::recycle(const Slot& slot) {
   const std::lock_guard lock(slots_lock_);
   free_slots_.push_back(const_cast<Slot*>(&slot));
+  // The device does not report a receive that it had begun to fill before it was armed.
+  if (slots_.size() - free_slots_.size() >= watched_level_) return;
+  watched_level_ = 0;
+  guarded("shared receive queue", [&] { notify_soon(STATUS_SUCCESS); });
 }
 
-// Includes receives that have completed but have not been polled.
+// Verbs cannot say how many receives are left, so those that have completed are collected first.
 size_t SharedQueue::count_posted() {
+  for (auto outlet = outlets_.begin(); outlet != outlets_.end();
+       outlet = outlets_.upper_bound(*outlet)) {
+    (*outlet)->drain();
+  }
   const std::lock_guard lock(slots_lock_);
   return slots_.size() - free_slots_.size();
 }
@@ -96,21 +105,33 @@ void SharedQueue::notify(Request request) {
   watch_level();
 }
 
+void SharedQueue::set_watched_level(size_t level) {
+  const std::lock_guard lock(slots_lock_);
+  watched_level_ = level;
+}
+
 // The device reports only a fall to come, so one that has happened is looked for afterwards.
 void SharedQueue::watch_level() {
+  if (count_posted() < threshold_) return waiters_->complete_all(STATUS_SUCCESS);
   ibv_srq_attr armed{.srq_limit = static_cast<uint32_t>(threshold_)};
-  if (count_posted() >= threshold_ && ibv_modify_srq(get(), &armed, IBV_SRQ_LIMIT) != 0) {
+  if (ibv_modify_srq(get(), &armed, IBV_SRQ_LIMIT) != 0) {
     return waiters_->complete_all(STATUS_NOT_SUPPORTED);
   }
+  set_watched_level(threshold_);
   if (count_posted() < threshold_) waiters_->complete_all(STATUS_SUCCESS);
+}
+
+void SharedQueue::notify_soon(HRESULT status) {
+  reactor_.post([waiters = waiters_, status] {
+    const ControlLock lock;
+    waiters->complete_all(status);
+  });
 }
 
 void SharedQueue::on_object_event(ibv_event_type type) {
   failed_ = failed_ || type == IBV_EVENT_SRQ_ERR;
-  reactor_.post([waiters = waiters_, status = failed_ ? STATUS_INTERNAL_ERROR : STATUS_SUCCESS] {
-    const ControlLock lock;
-    waiters->complete_all(status);
-  });
+  set_watched_level(0);
+  notify_soon(failed_ ? STATUS_INTERNAL_ERROR : STATUS_SUCCESS);
 }
 
 }  // namespace weft::api

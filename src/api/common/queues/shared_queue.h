@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <set>
 #include <span>
 
 #include "api/common/com/request.h"
@@ -10,6 +11,8 @@
 #include "api/common/queues/spin_lock.h"
 
 namespace weft::api {
+
+class CompletionQueue;
 
 // All but post() and recycle() need the control lock.
 class SharedQueue final : private DeviceClient {
@@ -28,6 +31,10 @@ class SharedQueue final : private DeviceClient {
   HRESULT post(uint64_t context, std::span<ibv_sge> buffers);
   void recycle(const Slot& slot);
 
+  // Where the receives of one queue pair complete.
+  void add_outlet(CompletionQueue& queue) { outlets_.insert(&queue); }
+  void remove_outlet(CompletionQueue& queue) { outlets_.erase(outlets_.find(&queue)); }
+
   // Depth 0 keeps the depth.
   void modify(size_t depth, size_t threshold);
   void notify(Request request);
@@ -35,7 +42,9 @@ class SharedQueue final : private DeviceClient {
 
  private:
   size_t count_posted();
+  void set_watched_level(size_t level);
   void watch_level();
+  void notify_soon(HRESULT status);
   void on_object_event(ibv_event_type type) override;
   void on_removal() override { waiters_->complete_all(STATUS_DEVICE_REMOVED); }
 
@@ -46,11 +55,13 @@ class SharedQueue final : private DeviceClient {
   size_t max_sge_ = 0;
   size_t threshold_;
   bool failed_ = false;
+  std::multiset<CompletionQueue*> outlets_;
   const std::shared_ptr<RequestList> waiters_ = std::make_shared<RequestList>();
 
   SpinLock slots_lock_;
   std::deque<Slot> slots_;
   std::vector<Slot*> free_slots_;
+  size_t watched_level_ = 0;
 
   std::optional<Device::Subscription> subscription_;
 };
