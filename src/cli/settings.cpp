@@ -77,6 +77,11 @@ std::vector<Setting> settings() {
         "How data moves on this host: ring uses shared rings alone, and roce UDP"},
        "WEFT_TRANSPORT",
        check_transport},
+      {{"--adopt-memory", "",
+        "Move registered pages into shared memory, for faster reads and writes; read "
+        "docs/performance.md first"},
+       "WEFT_ADOPT_MEMORY",
+       check_switch},
       {{"--net", "IF", "Talk RoCEv2 to other hosts through this interface"},
        "WEFT_NET",
        check_interface},

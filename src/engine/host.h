@@ -43,6 +43,11 @@ class Host {
   virtual void join_multicast(const os::IpAddress& group) = 0;
   virtual void leave_multicast(const os::IpAddress& group) = 0;
 
+  // A region that peers may use is being registered, and will keep the result while it lasts.
+  virtual std::shared_ptr<void> expose_pages(uint64_t /*address*/, uint64_t /*length*/) {
+    return nullptr;
+  }
+
   // Peers may use the published tables by themselves. These return once none is still acting on a
   // key, or through a QP, that has just been withdrawn from them.
   virtual void await_key_users(uint32_t key) = 0;

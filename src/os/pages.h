@@ -11,4 +11,7 @@ enum class PageAccess : bool { kRead, kWrite };
 // Faults a range in, as pinning it would. False if any of it is unmapped or forbids `access`.
 bool populate_pages(uint64_t address, size_t length, PageAccess access);
 
+// Before Linux 5.14, populate_pages() only checks.
+bool can_populate_pages();
+
 }  // namespace weft::os

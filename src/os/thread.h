@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 
+#include <csignal>
 #include <functional>
 #include <thread>
 
@@ -10,6 +11,21 @@ namespace weft::os {
 
 // Starts a named thread that takes none of the program's signals.
 std::thread start_background_thread(const char* name, std::function<void()> body);
+
+class AllSignalsBlocked {
+ public:
+  AllSignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous_);
+  }
+  AllSignalsBlocked(const AllSignalsBlocked&) = delete;
+  AllSignalsBlocked& operator=(const AllSignalsBlocked&) = delete;
+  ~AllSignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+ private:
+  sigset_t previous_{};
+};
 
 // Puts off pthread_cancel for a scope that calls cancellation points while state is half changed.
 class NoCancellation {

@@ -30,7 +30,10 @@ constinit std::atomic<Node*> live_node{nullptr};
 // The locks keep a child from catching a descriptor that is not yet marked to be closed.
 void before_fork() {
   instance_mutex.lock();
-  if (Node* node = live_node) node->progress().lock().lock();
+  if (Node* node = live_node) {
+    node->progress().lock().lock();
+    node->prepare_for_fork();
+  }
 }
 
 void after_fork_in_parent() {

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "os/log.h"
+#include "os/thread.h"
 
 namespace weft::runtime {
 namespace {
@@ -15,6 +16,14 @@ bool direct_access_wanted() {
   if (transport == nullptr || *transport == '\0' || strcasecmp(transport, "auto") == 0) return true;
   if (strcasecmp(transport, "ring") == 0 || strcasecmp(transport, "roce") == 0) return false;
   os::fail(EINVAL, "WEFT_TRANSPORT takes auto, ring or roce, not '{}'", transport);
+}
+
+bool adoption_wanted() {
+  const char* variable = secure_getenv("WEFT_ADOPT_MEMORY");
+  const std::string_view value = variable != nullptr ? variable : "";
+  if (!value.empty() && value != "0" && value != "1")
+    os::fail(EINVAL, "WEFT_ADOPT_MEMORY takes 0 or 1, not '{}'", value);
+  return value == "1";
 }
 
 // Work that is done for no caller in particular has nobody to throw to.
@@ -31,7 +40,7 @@ void in_background(Body body) noexcept {
 
 Node::Node()
     : network_settings_(net::Settings::from_environment()),
-      publication_(direct_access_wanted()),
+      publication_(direct_access_wanted(), adoption_wanted()),
       directory_(publication_.id(), publication_.card_fds(), poller_, kBrokerTag),
       device_(*this, publication_.memory().tables, roce::describe_port(network_settings_)),
       shm_(publication_, device_, directory_, poller_, kShmTag),
@@ -44,12 +53,17 @@ Node::Node()
             "--pcap and --fault act on RoCE packets, and there are none without --net or "
             "--transport roce");
   }
-  progress_.start_thread();
+  progress_.start_thread(publication_.memory().life);
 }
 
 void Node::catch_up() {
   progress_.catch_up();
   if (roce_) in_background([&] { roce_->catch_up(); });
+}
+
+void Node::prepare_for_fork() noexcept {
+  const os::NoCancellation no_cancellation;
+  in_background([&] { shm_.prepare_for_fork(); });
 }
 
 void Node::finish() {

@@ -36,6 +36,9 @@ class Node final : private engine::Host, private Work {
   // sent takes effect, and is acknowledged.
   void catch_up();
 
+  // To be called under the lock.
+  void prepare_for_fork() noexcept;
+
   // The process is exiting.
   void finish();
 
@@ -53,6 +56,9 @@ class Node final : private engine::Host, private Work {
   bool send_datagram(const engine::Datagram& datagram) override;
   void join_multicast(const os::IpAddress& group) override;
   void leave_multicast(const os::IpAddress& group) override;
+  std::shared_ptr<void> expose_pages(uint64_t address, uint64_t length) override {
+    return shm_.expose_pages(address, length);
+  }
   void await_key_users(uint32_t key) override { shm_.await_key_users(key); }
   void await_qp_users(uint32_t qpn) override { shm_.await_qp_users(qpn); }
 

@@ -56,8 +56,11 @@ Progress::Progress(Work& work, os::Poller& poller, shm::Bell& bell, const os::Ev
   poller_.add(wake_.get(), kWakeTag, EPOLLIN | EPOLLET);  // So it never has to be read.
 }
 
-void Progress::start_thread() {
-  os::start_background_thread("weft-progress", [this] { run_thread(); }).detach();
+void Progress::start_thread(os::LifeSign& life) {
+  os::start_background_thread("weft-progress", [this, &life] {
+    life.hold();
+    run_thread();
+  }).detach();
 }
 
 transport::Activity Progress::pump() {

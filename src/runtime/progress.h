@@ -14,6 +14,7 @@
 
 #include "engine/queues/completion_queue.h"
 #include "os/event_fd.h"
+#include "os/life_sign.h"
 #include "os/mutex.h"
 #include "os/poller.h"
 #include "transport/activity.h"
@@ -39,7 +40,7 @@ class Progress {
   static constexpr uint64_t kWakeTag = 0;  // The poller's other tags are the Work's.
 
   Progress(Work& work, os::Poller& poller, shm::Bell& bell, const os::EventFd& wake);
-  void start_thread();
+  void start_thread(os::LifeSign& life);
 
   // Guards the engine and the transports.
   os::Mutex& lock() { return lock_; }

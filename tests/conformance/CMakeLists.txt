@@ -16,3 +16,6 @@ weft_test(conformance_rxe COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on-rxe ${suite} LA
 weft_pytest(pyverbs_auto test_pyverbs.py)
 weft_pytest(pyverbs_roce test_pyverbs.py ENVIRONMENT WEFT_TRANSPORT=roce)
 weft_pytest(pyverbs_ring test_pyverbs.py ENVIRONMENT WEFT_TRANSPORT=ring LABELS full)
+
+weft_test(conformance_adopted
+  COMMAND ${WEFT_COMMAND} run --adopt-memory -- ${suite} --gtest_filter=-Huge.*:Cm*)

@@ -17,6 +17,16 @@ void copy_long_incoming(std::byte* destination, const std::byte* source, size_t 
   std::memcpy(destination + done, source + done, length - done);
 }
 
+void Buffers::copy_tail_last_to(std::byte* destination) const {
+  for (const iovec& piece : pieces()) {
+    const Bytes source(static_cast<const std::byte*>(piece.iov_base), piece.iov_len);
+    const size_t body = source.size() - std::min(source.size(), kWriteTailBytes);
+    std::memcpy(destination, source.data(), body);  // Ours is near, so this beats copy_incoming().
+    copy_tail_last(destination + body, source.subspan(body));
+    destination += source.size();
+  }
+}
+
 void copy_tail_last(std::byte* destination, Bytes source) {
   const size_t body = source.size() - std::min(source.size(), kWriteTailBytes);
   if (body != 0) copy_incoming(destination, source.data(), body);

@@ -55,6 +55,9 @@ class Buffers {
     }
   }
 
+  // copy_to(), for a write.
+  void copy_tail_last_to(std::byte* destination) const;
+
   void fill_from(const std::byte* source) const {
     for (const iovec& piece : pieces()) {
       copy_incoming(static_cast<std::byte*>(piece.iov_base), source, piece.iov_len);

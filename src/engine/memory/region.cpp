@@ -33,6 +33,14 @@ void check_region_pages(const Grant& grant) {
   }
 }
 
+std::shared_ptr<void> expose_pages(Device& device, const RegionRequest& request) {
+  // An on-demand region follows the program's own changes to its mappings.
+  if ((request.access & (kRemoteRights | IBV_ACCESS_MW_BIND)) == 0 ||
+      (request.access & IBV_ACCESS_ON_DEMAND) != 0)
+    return nullptr;
+  return device.host().expose_pages(reinterpret_cast<uintptr_t>(request.address), request.length);
+}
+
 Grant checked_grant(const RegionRequest& request) {
   const uint32_t access = request.access & ~uint32_t{IBV_ACCESS_OPTIONAL_RANGE};
   check_region_access(access);
@@ -84,6 +92,7 @@ Region::Region(Context& owner, ProtectionDomain& domain, const CheckedRegion& ch
       keys_(owner.device().keys()),
       share_(owner.device().quotas.regions),
       backing_(backing),
+      exposed_pages_(expose_pages(owner.device(), checked.request())),
       key_(keys_.add(*this, checked.grant_in(domain))) {
   describe(domain, checked.request());
 }
@@ -107,7 +116,10 @@ void Region::reregister(int changes, ProtectionDomain* domain, RegionRequest req
   if ((changes & IBV_REREG_MR_CHANGE_TRANSLATION) == 0) {
     request = {request_.address, request_.length, request_.iova, request.access};
   }
-  keys_.replace(key_, key_, CheckedRegion(request).grant_in(*domain));
+  const Grant grant = CheckedRegion(request).grant_in(*domain);
+  std::shared_ptr<void> pages = expose_pages(Context::of(context).device(), request);
+  keys_.replace(key_, key_, grant);
+  exposed_pages_ = std::move(pages);
   describe(*domain, request);
 }
 

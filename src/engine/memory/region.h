@@ -63,6 +63,7 @@ class Region : public Object, public ibv_mr {
   Use<ProtectionDomain> domain_;
   Use<DeviceMemory> backing_;
   RegionRequest request_;
+  std::shared_ptr<void> exposed_pages_;
   uint32_t key_ = 0;
 };
 

@@ -30,6 +30,8 @@ void Connection::transmit() {
       requester_.complete_oldest();
     } else if (try_direct(*request)) {
       requester_.complete_oldest();
+    } else if (worth_waiting_for_direct(*request)) {
+      break;
     } else if (push_records(*request)) {
       requester_.started();
       if (!qp_.reliable()) requester_.complete_oldest();
@@ -49,6 +51,8 @@ bool Connection::try_direct(engine::SendRequest& request) {
   }
   const bool earlier_ones_placed = bytes_pushed_ == 0 && requester_.in_flight() == 0 &&
                                    (qp_.reliable() || outbound.requests.consumed(records_pushed_));
+  if (earlier_ones_placed && outbound.direct.seems_mapped(request))
+    return outbound.direct.perform(qp_, request);
   if (earlier_ones_placed) {
     const os::Time start = os::now();
     if (!stream_.is_stream(start, requester_.occupied())) {
@@ -60,6 +64,14 @@ bool Connection::try_direct(engine::SendRequest& request) {
   stream_.note_ring(requester_.occupied());
   if (!qp_.reliable()) stream_.note_ring_idle(os::now());  // No acknowledgement will tell us.
   return false;
+}
+
+// For a long copy to mapped pages, waiting until the ring has drained costs less than joining it.
+bool Connection::worth_waiting_for_direct(const engine::SendRequest& request) const {
+  DirectAccess& direct = peer_->outbound->direct;
+  return request.length >= kMaxFragmentBytes / 2 && requester_.in_flight() != 0 &&
+         bytes_pushed_ == 0 && share_.direct_access && direct.suits(request) &&
+         direct.seems_mapped(request);
 }
 
 // Returns false if the ring filled up or the request turned out to be faulty.

@@ -55,6 +55,7 @@ class Connection final : public engine::Connection {
   enum class Pause : uint8_t { kNone, kForReceive, kForTimeout };
 
   bool try_direct(engine::SendRequest& request);
+  bool worth_waiting_for_direct(const engine::SendRequest& request) const;
   bool push_records(engine::SendRequest& request);
   void on_data(const ResponseHeader& response, engine::Bytes payload);
   void await_timeout(Silence why, uint32_t detail);

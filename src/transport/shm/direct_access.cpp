@@ -10,10 +10,11 @@ namespace {
 // The copy happens inside ibv_post_send and holds up revocation, so it must be brief.
 constexpr uint32_t kMaxDirectBytes = 8 << 20;
 
-void await_hazard(const Link& link, unsigned shift, uint32_t value) {
+template <class Predicate>
+void await_hazard(const Link& link, Predicate in_the_way) {
   constexpr unsigned kYieldsBeforeSleep = 100;
   const std::atomic<uint64_t>& hazard = link.memory->hazard;
-  for (unsigned rounds = 0; static_cast<uint32_t>(hazard.load() >> shift) == value; ++rounds) {
+  for (unsigned rounds = 0; in_the_way(hazard.load()); ++rounds) {
     if (os::peer_has_closed(link.lifeline.get())) return;
     if (rounds < kYieldsBeforeSleep) {
       sched_yield();
@@ -25,20 +26,59 @@ void await_hazard(const Link& link, unsigned shift, uint32_t value) {
 
 }  // namespace
 
-void await_key_user(const Link& link, uint32_t key) { await_hazard(link, 32, key); }
-void await_qp_user(const Link& link, uint32_t qpn) { await_hazard(link, 0, qpn); }
+void await_key_user(const Link& link, uint32_t key) {
+  await_hazard(link, [key](uint64_t hazard) { return hazard >> 32 == key; });
+}
+void await_qp_user(const Link& link, uint32_t qpn) {
+  await_hazard(link, [qpn](uint64_t hazard) { return static_cast<uint32_t>(hazard) == qpn; });
+}
+
+void stop_direct_access(const Link& link) {
+  link.memory->direct_allowed = false;
+  await_hazard(link, [](uint64_t hazard) { return hazard != 0; });
+}
+
+DirectAccess::DirectAccess(NodeMemory& target, Link& link, const os::Fd& arena,
+                           os::Fd address_space)
+    : tables_(target.tables),
+      adopted_(target.adopted),
+      life_(target.life),
+      link_(*link.memory),
+      memory_(target, std::move(address_space), link.lifeline.get()) {
+  if (!target.adopts_memory) return;
+  try {
+    arena_ = os::Shared<Arena>(arena);
+  } catch (const os::Error&) {  // We are short of address space. The other ways still work.
+  }
+}
+
+std::byte* DirectAccess::mapped(const engine::Grant& grant,
+                                const engine::RemoteRange& range) const {
+  if (!arena_ || !life_.alive() || (grant.rights & IBV_ACCESS_ON_DEMAND) != 0) return nullptr;
+  const uint64_t address = host_address_of(grant, {.address = range.address});
+  for (const Extent& extent : std::span(adopted_.list).first(adopted_.count)) {
+    if (extent.contains(address, range.length))
+      return arena_->data() + extent.offset + (address - extent.start);
+  }
+  return nullptr;
+}
+
+bool DirectAccess::seems_mapped(const engine::SendRequest& request) const {
+  const engine::RemoteRange& range = request.remote.range;
+  return arena_ && mapped(tables_.keys.slot_for(range.key).grant, range) != nullptr;
+}
 
 bool DirectAccess::suits(const engine::SendRequest& request) {
   return (request.operation == engine::Operation::kWrite ||
           request.operation == engine::Operation::kRead) &&
          request.trailer.kind == engine::Trailer::Kind::kNothing && request.length != 0 &&
          request.length <= kMaxDirectBytes &&
-         link_.direct_allowed.load(std::memory_order_acquire) && memory_.reachable();
+         link_.direct_allowed.load(std::memory_order_acquire) && (arena_ || memory_.reachable());
 }
 
 bool DirectAccess::perform(engine::QueuePair& qp, engine::SendRequest& request) {
   link_.hazard = uint64_t{request.remote.range.key} << 32 | qp.attributes().dest_qp_num;
-  const bool done = perform_under_hazard(qp, request);
+  const bool done = link_.direct_allowed && perform_under_hazard(qp, request);
   link_.hazard.store(0, std::memory_order_release);
   return done;
 }
@@ -74,13 +114,20 @@ bool DirectAccess::perform_under_hazard(engine::QueuePair& qp, engine::SendReque
                               target->terms.domain,
                               qp.attributes().dest_qp_num};
   engine::Buffers local;
-  const auto direction = request.operation == engine::Operation::kWrite
-                             ? PeerMemory::Direction::kToPeer
-                             : PeerMemory::Direction::kFromPeer;
   if (check_access(grant, access) != engine::KeyFault::kNone ||
-      !qp.requester().buffers(request, 0, request.length, local) ||
-      !memory_.copy(direction, local, host_address_of(grant, access),
-                    (grant.rights & IBV_ACCESS_ON_DEMAND) == 0)) {
+      !qp.requester().buffers(request, 0, request.length, local)) {
+    return false;
+  }
+  const bool writes = request.operation == engine::Operation::kWrite;
+  if (std::byte* const memory = mapped(grant, range)) {
+    if (writes) {
+      local.copy_tail_last_to(memory);
+    } else {
+      local.fill_from(memory);
+    }
+  } else if (!memory_.copy(
+                 writes ? PeerMemory::Direction::kToPeer : PeerMemory::Direction::kFromPeer, local,
+                 host_address_of(grant, access), (grant.rights & IBV_ACCESS_ON_DEMAND) == 0)) {
     return false;
   }
   target->expected_psn.store(request.end_psn(), std::memory_order_release);

@@ -13,12 +13,11 @@ namespace weft::shm {
 
 class DirectAccess {
  public:
-  DirectAccess(NodeMemory& target, Link& link, os::Fd address_space)
-      : tables_(target.tables),
-        link_(*link.memory),
-        memory_(target, std::move(address_space), link.lifeline.get()) {}
+  DirectAccess(NodeMemory& target, Link& link, const os::Fd& arena, os::Fd address_space);
 
   bool suits(const engine::SendRequest& request);
+  // Whether it would take no system call. This is a hint, which may be out of date at once.
+  bool seems_mapped(const engine::SendRequest& request) const;
 
   // Does the whole of `request`, or returns false. The QP's earlier requests must all be placed.
   bool perform(engine::QueuePair& qp, engine::SendRequest& request);
@@ -27,14 +26,20 @@ class DirectAccess {
   bool perform_under_hazard(engine::QueuePair& qp, engine::SendRequest& request);
   engine::QpRecord* open_target(const engine::QueuePair& qp,
                                 const engine::SendRequest& request) const;
+  std::byte* mapped(const engine::Grant& grant, const engine::RemoteRange& range) const;
 
   engine::Tables& tables_;
+  const Extents& adopted_;
+  const os::LifeSign& life_;
   LinkMemory& link_;
+  os::Shared<Arena> arena_;
   PeerMemory memory_;
 };
 
 // The target's side. Each returns once the initiator is not using that key or QP, or is dead.
 void await_key_user(const Link& link, uint32_t key);
 void await_qp_user(const Link& link, uint32_t qpn);
+// Clears `direct_allowed`, and returns once the initiator is using nothing at all.
+void stop_direct_access(const Link& link);
 
 }  // namespace weft::shm

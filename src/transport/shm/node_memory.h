@@ -5,7 +5,9 @@
 
 #include "broker/client/directory.h"
 #include "engine/tables.h"
+#include "os/life_sign.h"
 #include "transport/roce/counters.h"
+#include "transport/shm/adoption.h"
 #include "transport/shm/doorbell.h"
 
 namespace weft::shm {
@@ -17,8 +19,11 @@ struct NodeMemory {
   int32_t pid;  // In the owner's pid namespace.
   // Of a private copy of `id`. Reading it back proves that `pid` means the owner to us too.
   uint64_t id_address;
+  bool adopts_memory;
+  os::LifeSign life;  // The progress thread's. Adopted pages outlive their owner.
 
   alignas(128) roce::Counters roce;
+  alignas(128) Extents adopted;
   engine::Tables tables;
 };
 
@@ -27,6 +32,7 @@ enum CardFd : size_t {
   kCardMemory,        // The NodeMemory.
   kCardWake,          // The progress thread's eventfd.
   kCardInbox,         // A socket that takes offers of links.
+  kCardArena,         // Where its adopted pages are. It is empty if the owner adopts none.
   kCardAddressSpace,  // The owner's /proc/self/mem. It may be missing.
 };
 

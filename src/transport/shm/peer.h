@@ -14,11 +14,11 @@ namespace weft::shm {
 
 // The initiator's end of a link.
 struct Outbound {
-  Outbound(NodeMemory& target, Link new_link, os::Fd address_space)
+  Outbound(NodeMemory& target, Link new_link, const os::Fd& arena, os::Fd address_space)
       : link(std::move(new_link)),
         requests(link.memory->requests),
         responses(link.memory->responses),
-        direct(target, link, std::move(address_space)) {}
+        direct(target, link, arena, std::move(address_space)) {}
 
   Link link;
   Producer<RequestHeader> requests;

@@ -12,22 +12,25 @@
 
 namespace weft::shm {
 
-Publication::Publication(bool direct_access)
+Publication::Publication(bool direct_access, bool adopt_memory)
     : id_(broker::NodeId{os::unpredictable_number()}),
       direct_access_(direct_access),
       memory_fd_(os::create_shared_memory("weft-node", sizeof(NodeMemory))),
       memory_(memory_fd_),
-      inbox_(os::make_socket_pair()) {
+      inbox_(os::make_socket_pair()),
+      arena_(os::create_shared_memory("weft-arena",
+                                      direct_access && adopt_memory ? sizeof(Arena) : 0)) {
   wake_.fd().close_on_fork();
   memory_->id = id_;
   memory_->pid = getpid();
+  memory_->adopts_memory = direct_access && adopt_memory;
   memory_->id_address = reinterpret_cast<uintptr_t>(&id_);
   if (direct_access) address_space_ = os::Fd(open("/proc/self/mem", O_RDWR | O_CLOEXEC));
   if (address_space_) address_space_.close_on_fork();
 }
 
 std::vector<int> Publication::card_fds() const {
-  std::vector<int> fds{memory_fd_.get(), wake_.get(), inbox_.second.get()};
+  std::vector<int> fds{memory_fd_.get(), wake_.get(), inbox_.second.get(), arena_.get()};
   if (address_space_) fds.push_back(address_space_.get());
   return fds;
 }
@@ -36,6 +39,10 @@ Transport::Transport(const Publication& self, engine::Device& device, broker::Di
                      os::Poller& poller, uint64_t tag)
     : self_(self), device_(device), directory_(directory) {
   share_.direct_access = self.direct_access_;
+  if (self.memory().adopts_memory) {
+    adopter_.emplace(self.arena_, self.memory().adopted,
+                     [this](const auto& body) { with_peers_stopped(body); });
+  }
   watched_.add(self.inbox_.first.get(), 0);
   poller.add(watched_.fd(), tag);
 }
@@ -68,7 +75,7 @@ Peer* Transport::reach_owner_of(uint32_t qpn) {
 }
 
 Peer* Transport::reach(std::optional<broker::NodeCard> card) {
-  if (!card || card->fds.size() <= kCardInbox) return nullptr;
+  if (!card || card->fds.size() <= kCardArena) return nullptr;
   if (Peer* known = find_peer(card->id); known != nullptr && known->outbound) return known;
 
   std::vector<os::Fd>& fds = card->fds;
@@ -78,7 +85,7 @@ Peer* Transport::reach(std::optional<broker::NodeCard> card) {
   if (!link) return nullptr;
   Peer& peer = add_peer(fds[kCardMemory], std::move(fds[kCardWake]), card->id);
   watched_.add(link->lifeline.get(), reinterpret_cast<uintptr_t>(&peer), EPOLLRDHUP);
-  peer.outbound = std::make_unique<Outbound>(peer.memory(), std::move(*link),
+  peer.outbound = std::make_unique<Outbound>(peer.memory(), std::move(*link), fds[kCardArena],
                                              std::move(fds[kCardAddressSpace]));
   if (peer.is_self()) accept_links();
   return &peer;
@@ -93,7 +100,7 @@ void Transport::accept_links() {
       if (peer.inbound) watched_.remove(peer.inbound->link().lifeline.get());
       watched_.add(link.lifeline.get(), reinterpret_cast<uintptr_t>(&peer), EPOLLRDHUP);
       peer.inbound = std::make_unique<RequestServer>(device_, std::move(link));
-      peer.inbound->link().memory->direct_allowed = self_.direct_access_ && !peer.is_self();
+      peer.inbound->link().memory->direct_allowed = allows_direct_access(peer);
     }
   } catch (const os::Error& error) {
     os::log(os::LogLevel::kError,
@@ -169,6 +176,24 @@ const std::vector<Peer*>& Transport::receivers_of(const engine::DatagramTarget& 
     if (peer != nullptr) receivers_.push_back(peer);
   }
   return receivers_;
+}
+
+std::shared_ptr<void> Transport::expose_pages(uint64_t address, uint64_t length) {
+  return adopter_ ? adopter_->adopt(address, length) : nullptr;
+}
+
+void Transport::prepare_for_fork() {
+  if (adopter_) adopter_->give_back_all();
+}
+
+void Transport::with_peers_stopped(const std::function<void()>& body) {
+  for (const auto& peer : peers_) {
+    if (peer->inbound) stop_direct_access(peer->inbound->link());
+  }
+  body();
+  for (const auto& peer : peers_) {
+    if (peer->inbound) peer->inbound->link().memory->direct_allowed = allows_direct_access(*peer);
+  }
 }
 
 void Transport::await_key_users(uint32_t key) {

@@ -16,7 +16,7 @@ namespace weft::shm {
 // What this process publishes. It comes before the device, which keeps its tables here.
 class Publication {
  public:
-  explicit Publication(bool direct_access);
+  Publication(bool direct_access, bool adopt_memory);
 
   broker::NodeId id() const { return id_; }
   NodeMemory& memory() const { return *memory_; }
@@ -33,6 +33,7 @@ class Publication {
   os::Shared<NodeMemory> memory_;
   os::EventFd wake_;
   std::pair<os::Fd, os::Fd> inbox_;  // The end that we read, and the end for peers.
+  os::Fd arena_;
   os::Fd address_space_;
 };
 
@@ -46,6 +47,7 @@ class Transport {
 
   std::unique_ptr<engine::Connection> connect(engine::QueuePair& qp);
   bool send_datagram(const engine::Datagram& datagram);
+  std::shared_ptr<void> expose_pages(uint64_t address, uint64_t length);
   void await_key_users(uint32_t key);
   void await_qp_users(uint32_t qpn);
 
@@ -59,6 +61,7 @@ class Transport {
   }
   os::Time next_deadline() const;
   void on_readable();
+  void prepare_for_fork();
 
  private:
   Peer* find_peer(broker::NodeId id) const;
@@ -71,12 +74,17 @@ class Transport {
   void accept_links();
   void bury(Peer& peer);
   bool run_timers();
+  void with_peers_stopped(const std::function<void()>& body);
+  bool allows_direct_access(const Peer& peer) const {
+    return self_.direct_access_ && !peer.is_self();
+  }
 
   const Publication& self_;
   engine::Device& device_;
   broker::Directory& directory_;
   os::Poller watched_;  // The inbox under a null tag, and lifelines under their Peer.
   ConnectionShare share_;
+  std::optional<Adopter> adopter_;
   std::vector<std::unique_ptr<Peer>> peers_;
   Peer* self_peer_ = nullptr;
   std::unordered_map<uint32_t, Peer*> owners_of_blocks_;

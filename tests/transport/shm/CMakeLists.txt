@@ -1,1 +1,1 @@
-weft_unit_test(shm_test SOURCES ring_test.cpp stream_detector_test.cpp USES weft_shm)
+weft_unit_test(shm_test SOURCES adoption_test.cpp ring_test.cpp stream_detector_test.cpp USES weft_shm)

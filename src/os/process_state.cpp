@@ -1,0 +1,54 @@
+#include "os/process_state.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <memory>
+#include <string>
+
+#include "os/fd.h"
+#include "os/text.h"
+#include "os/thread.h"
+
+namespace weft::os {
+namespace {
+
+std::string read_proc_file(const std::string& path) {
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string text(8192, '\0');
+  const ssize_t length = file ? read(file.get(), text.data(), text.size()) : 0;
+  text.resize(length > 0 ? length : 0);
+  return text;
+}
+
+}  // namespace
+
+bool program_has_other_threads() {
+  const NoCancellation no_cancellation;
+  const std::unique_ptr<DIR, int (*)(DIR*)> tasks(opendir("/proc/self/task"), closedir);
+  if (!tasks) return true;
+  unsigned of_the_program = 0;
+  while (const dirent* task = readdir(tasks.get())) {
+    const char* const id = task->d_name;
+    if (id[0] == '.') continue;
+    // The main thread has the program's name, which may be anything.
+    const bool ours = atoi(id) != getpid() &&
+                      read_proc_file(format("/proc/self/task/{}/comm", id)).starts_with("weft-");
+    if (!ours) ++of_the_program;
+  }
+  return of_the_program != 1;
+}
+
+bool any_pages_pinned() {
+  const NoCancellation no_cancellation;
+  const std::string status = read_proc_file("/proc/self/status");
+  for (const std::string_view field : {"\nVmLck:", "\nVmPin:"}) {
+    const size_t place = status.find(field);
+    if (place == status.npos || atol(&status[place + field.size()]) != 0) return true;
+  }
+  return false;
+}
+
+}  // namespace weft::os

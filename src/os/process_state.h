@@ -1,0 +1,12 @@
+// Facts about this process, from /proc. Each gives the cautious answer if it cannot tell.
+#pragma once
+
+namespace weft::os {
+
+// Whether any thread besides the caller is the program's, and not one of weft's own.
+bool program_has_other_threads();
+
+// Whether mlock, io_uring or a driver holds any of its pages in place.
+bool any_pages_pinned();
+
+}  // namespace weft::os

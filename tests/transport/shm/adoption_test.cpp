@@ -1,0 +1,150 @@
+// One case for each way in which adoption could change what a program sees.
+#include "transport/shm/adoption.h"
+
+#include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <thread>
+
+#include "os/shared_memory.h"
+
+namespace weft::shm {
+
+class Adoption : public testing::Test {
+ protected:
+  static constexpr size_t kBytes = 256 * 1024;
+
+  Adoption() { memset(pages, 'a', kBytes); }
+  ~Adoption() override { munmap(pages, kBytes); }
+
+  static char* map(void* where, int flags) {
+    return static_cast<char*>(
+        mmap(where, kBytes, PROT_READ | PROT_WRITE, flags | MAP_ANONYMOUS, -1, 0));
+  }
+  std::shared_ptr<void> adopt(const void* start, size_t bytes = kBytes) {
+    return adopter.adopt(reinterpret_cast<uintptr_t>(start), bytes);
+  }
+  // The byte as a peer sees it.
+  char& peers_view(size_t index) {
+    return reinterpret_cast<char&>((*peer)[published.list[0].offset + index]);
+  }
+
+  os::Fd arena = os::create_shared_memory("arena", sizeof(Arena));
+  os::Shared<Arena> peer{arena};
+  Extents published{};
+  Adopter adopter{arena, published, [](const std::function<void()>& body) { body(); }};
+  char* pages = map(nullptr, MAP_PRIVATE);
+};
+
+TEST_F(Adoption, SharesThePagesAndThenGivesThemBackIntact) {
+  auto lease = adopt(pages);
+  ASSERT_EQ(published.count, 1U);
+  EXPECT_EQ(peers_view(kBytes - 1), 'a');
+  peers_view(5) = 'b';
+  lease.reset();
+  EXPECT_EQ(published.count, 0U);
+  struct stat status {};
+  fstat(arena.get(), &status);
+  EXPECT_EQ(status.st_blocks, 0);
+  peers_view(6) = 'c';
+  EXPECT_EQ(std::string(pages + 4, 3), "aba");
+  EXPECT_EQ(pages[kBytes - 1], 'a');
+
+  lease = adopt(pages);
+  EXPECT_EQ(published.count, 1U);
+}
+
+TEST_F(Adoption, TakesOnlyWholePages) {
+  const size_t page = getpagesize();
+  EXPECT_EQ(adopt(pages + 1, page), nullptr);
+  const auto lease = adopt(pages + 1, 3 * page);
+  EXPECT_EQ(published.list[0].start, reinterpret_cast<uintptr_t>(pages + page));
+  EXPECT_EQ(published.list[0].end, reinterpret_cast<uintptr_t>(pages + 3 * page));
+}
+
+TEST_F(Adoption, LeavesStacksAndSharedAndReadOnlyMemoryAlone) {
+  char on_the_stack[3 * 65536] = {};
+  EXPECT_EQ(adopt(on_the_stack, sizeof on_the_stack), nullptr);
+  mprotect(pages, kBytes, PROT_READ);
+  EXPECT_EQ(adopt(pages), nullptr);
+  map(pages, MAP_SHARED | MAP_FIXED);
+  EXPECT_EQ(adopt(pages), nullptr);
+}
+
+TEST_F(Adoption, IsRefusedWhileAnotherThreadCouldWrite) {
+  std::atomic<bool> done = false;
+  std::thread other([&] { done.wait(false); });
+  EXPECT_EQ(adopt(pages), nullptr);
+  done = true;
+  done.notify_one();
+  other.join();
+}
+
+TEST_F(Adoption, IsRefusedWhileMemoryIsLocked) {
+  if (syscall(SYS_mlock, pages, 1) != 0) GTEST_SKIP() << "this user cannot lock memory";
+  EXPECT_EQ(adopt(pages), nullptr);
+}
+
+TEST_F(Adoption, OverlappingRegionsKeepThePagesUntilTheLastGoes) {
+  auto whole = adopt(pages);
+  auto part = adopt(pages + 100, 10);
+  whole.reset();
+  EXPECT_EQ(published.count, 1U);
+  part.reset();
+  EXPECT_EQ(published.count, 0U);
+}
+
+TEST_F(Adoption, MemoryThatReplacedAnAdoptedRangeIsNotMistakenForIt) {
+  auto stale = adopt(pages);
+  map(pages, MAP_PRIVATE | MAP_FIXED)[0] = 'n';
+  const auto fresh = adopt(pages);
+  stale.reset();
+  ASSERT_EQ(published.count, 1U);
+  EXPECT_EQ(peers_view(0), 'n');
+  EXPECT_EQ(pages[0], 'n');
+}
+
+TEST_F(Adoption, AChildGetsItsOwnCopy) {
+  const auto lease = adopt(pages);
+  ASSERT_EQ(published.count, 1U);
+  adopter.give_back_all();
+  const pid_t child = fork();
+  if (child == 0) _exit(std::exchange(pages[0], 'c') == 'a' ? 0 : 1);
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(pages[0], 'a');
+}
+
+TEST_F(Adoption, GivingBackLosesNoWriteOfAnotherThread) {
+  auto lease = adopt(pages);
+  ASSERT_EQ(published.count, 1U);
+  auto* const counter = reinterpret_cast<volatile uint64_t*>(pages + kBytes / 2);
+  *counter = 0;
+  std::atomic<uint64_t> writes = 0;
+  std::jthread writer([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); ++writes) *counter = *counter + 1;
+  });
+  while (writes == 0) std::this_thread::yield();
+  lease.reset();
+  writer = {};
+  EXPECT_EQ(*counter, writes);
+}
+
+TEST_F(Adoption, StopsAtItsLimitOfExtents) {
+  const size_t page = getpagesize();
+  const size_t most = published.list.size();
+  std::vector<char> heap((most + 2) * page);
+  char* const first = heap.data() + -reinterpret_cast<uintptr_t>(heap.data()) % page;
+  std::vector<std::shared_ptr<void>> leases;
+  for (size_t i = 0; i <= most; ++i) leases.push_back(adopt(first + i * page, page));
+  EXPECT_EQ(published.count, most);
+  EXPECT_EQ(leases.back(), nullptr);
+}
+
+}  // namespace weft::shm
