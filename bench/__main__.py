@@ -7,6 +7,7 @@ import argparse
 import importlib
 import json
 import pkgutil
+import signal
 import sys
 from pathlib import Path
 
@@ -70,6 +71,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that guests and hosts are removed.
     try:
         sys.exit(main())
     except KeyboardInterrupt:
