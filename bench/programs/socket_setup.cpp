@@ -1,11 +1,13 @@
-// The time for a TCP connection on loopback to be made, carry a byte each way, and be closed.
-// The byte matters: SDP does its handshake only when a connection is first used.
+// The median time for a TCP connection on loopback to be made, carry a byte each way, and be
+// closed. The byte matters: SDP does its handshake only when a connection is first used.
 #include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
+#include <vector>
 
 #include "os/clock.h"
 #include "os/error.h"
@@ -34,17 +36,20 @@ void serve(const os::Fd& listener) {
 }
 
 void call(const sockaddr* server, socklen_t size) {
-  os::Time start;
+  std::vector<os::Duration> times;
   for (int i = 0; i < kWarmUp + kConnections; ++i) {
-    if (i == kWarmUp) start = os::now();
-    const os::Fd connection = make_socket();
+    const os::Time start = os::now();
+    os::Fd connection = make_socket();
     os::check(connect(connection.get(), server, size), "connect");
     char byte = 0;
     expect_byte(write(connection.get(), &byte, 1));
     expect_byte(read(connection.get(), &byte, 1));
+    connection.reset();
+    if (i >= kWarmUp) times.push_back(os::now() - start);
   }
+  std::sort(times.begin(), times.end());
   std::printf("us %.2f\n",
-              std::chrono::duration<double, std::micro>(os::now() - start).count() / kConnections);
+              std::chrono::duration<double, std::micro>(times[times.size() / 2]).count());
 }
 
 }  // namespace

@@ -34,15 +34,27 @@ void Guard::lock() {
   errno = saved_errno;
 }
 
-void Guard::unlock() {
+void Guard::postpone(Wake wake) {
+  wake_count_ < wakes_.size() ? void(wakes_[wake_count_++] = wake) : wake();
+}
+
+void Guard::unlock_and_wake() {
+  if (wake_count_ == 0) return the_lock.unlock();
+  const auto wakes = wakes_;
+  const size_t count = std::exchange(wake_count_, 0);
   the_lock.unlock();
+  for (size_t i = 0; i < count; ++i) wakes[i]();
+}
+
+void Guard::unlock() {
+  unlock_and_wake();
   held_ = false;
   pthread_setcancelstate(cancel_state_, nullptr);
 }
 
 void Guard::pause() {
-  if (contenders.load(std::memory_order_relaxed) == 0) return os::cpu_relax();
-  the_lock.unlock();
+  if (contenders.load(std::memory_order_relaxed) == 0 && wake_count_ == 0) return os::cpu_relax();
+  unlock_and_wake();
   sched_yield();
   ++contenders;
   the_lock.lock();
@@ -67,6 +79,9 @@ void Guard::unblock_signals() {
   errno = saved_errno;
 }
 
-void Guard::forget_contenders() { contenders = 0; }
+void Guard::forget_contenders() {
+  contenders = 0;
+  wake_count_ = 0;
+}
 
 }  // namespace weft::sdp

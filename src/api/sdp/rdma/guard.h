@@ -1,8 +1,11 @@
 // The one lock, which covers every socket of the process.
 #pragma once
 
-#include <atomic>
+#include <array>
 #include <csignal>
+
+#include "os/event_fd.h"
+#include "os/futex.h"
 
 namespace weft::sdp {
 
@@ -27,6 +30,11 @@ class Guard {
   // For spinning: lets any thread that wants the lock have it.
   void pause();
 
+  // Wakes a thread only once the lock is free, since the lock is the first thing that it will want.
+  // The eventfd or the word must last for ever.
+  static void wake_later(const os::EventFd& bell) { postpone({&bell, nullptr}); }
+  static void wake_later(const os::FutexWord& word) { postpone({nullptr, &word}); }
+
   // Lets go of the lock for a scope.
   class Released {
    public:
@@ -43,10 +51,21 @@ class Guard {
   static void forget_contenders();
 
  private:
+  struct Wake {
+    const os::EventFd* bell;
+    const os::FutexWord* word;
+
+    void operator()() const { bell != nullptr ? bell->signal() : os::futex_wake_all(*word); }
+  };
+
+  static void postpone(Wake wake);
+  static void unlock_and_wake();
   void lock();
   void unlock();
 
   [[gnu::tls_model("initial-exec")]] static inline thread_local constinit bool held_ = false;
+  static inline constinit std::array<Wake, 8> wakes_{};
+  static inline constinit size_t wake_count_ = 0;
   int cancel_state_ = 0;
   bool blocking_ = false;
   sigset_t program_mask_;

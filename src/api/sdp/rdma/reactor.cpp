@@ -64,18 +64,20 @@ Reactor& Reactor::get() {
 
 void Reactor::abandon() { running_ = nullptr; }
 
-void Reactor::watch(int fd, const Handler& handler, uint32_t events) {
+void Reactor::watch(int fd, const Handler& handler, uint32_t events, bool again) {
   epoll_event event{events, {.u64 = handler.number() << kFdBits | static_cast<uint32_t>(fd)}};
-  os::check(epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event), "watch a descriptor");
+  os::check(epoll_ctl(epoll_.get(), again ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, fd, &event),
+            "watch a descriptor");
 }
 
 void Reactor::unwatch(int fd) { epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr); }
 
 void Reactor::call_at(os::Time deadline, const Handler& handler) {
   deadlines_.emplace(deadline, handler.number());
+  set_deadline_lately_ = true;
   if (deadline >= wakes_at_) return;
   wakes_at_ = deadline;
-  wake_.signal();
+  Guard::wake_later(wake_);
 }
 
 void Reactor::cancel_call(os::Time deadline, const Handler& handler) {
@@ -224,6 +226,8 @@ void Reactor::run() {
       next = os::now() + (sleepers_ > 0 ? kTickForSleepers : kTick);
     } else {
       arm();
+      // While deadlines come and go, ticking is cheaper than being woken for each.
+      if (std::exchange(set_deadline_lately_, false)) next = os::now() + kTick;
     }
     wakes_at_ = deadlines_.empty() ? next : std::min(next, deadlines_.begin()->first);
   }

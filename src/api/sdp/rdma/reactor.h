@@ -50,7 +50,7 @@ class Reactor {
   // In a child of fork(), the parent's thread is gone and its RDMA objects must not be touched.
   static void abandon();
 
-  void watch(int fd, const Handler& handler, uint32_t events);
+  void watch(int fd, const Handler& handler, uint32_t events, bool again = false);
   void unwatch(int fd);
   // Calls on_deadline() once. A handler may have several deadlines.
   void call_at(os::Time deadline, const Handler& handler);
@@ -94,6 +94,7 @@ class Reactor {
   os::Fd epoll_;
   os::EventFd wake_;
   os::Time wakes_at_{};
+  bool set_deadline_lately_ = false;
   std::set<std::pair<os::Time, uint64_t>> deadlines_;
   api::EventChannel cm_channel_;
   std::vector<std::unique_ptr<Device>> devices_;

@@ -92,6 +92,7 @@ uint32_t Socket::readiness() {
   if (at_end_of_file()) events |= kReadable | EPOLLRDHUP | (write_shut_ ? EPOLLHUP : 0U);
   if (write_shut_ || send_room() >= kRoomThatCountsAsWritable) events |= kWritable;
   wants_room_ |= (events & EPOLLOUT) == 0;
+  if (wants_room_ && phase_ == Phase::kDraining) watch_for_room();
   return events;
 }
 

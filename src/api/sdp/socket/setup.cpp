@@ -264,7 +264,7 @@ void Socket::advance_handshake() {
     const short ready = identity_.role == Role::kClient ? kernel_readiness() : short{POLLOUT};
     if ((ready & (POLLERR | POLLHUP)) != 0) return become_plain();
     if (releasing_) return give_up(fallback_);
-    if ((ready & POLLOUT) == 0) return;
+    if ((ready & POLLOUT) == 0) return watch_for_room();
   }
   try {
     if (phase_ == Phase::kConnecting) start_handshake();

@@ -83,8 +83,15 @@ void Socket::schedule(os::Time& slot, os::Duration delay) {
 }
 
 void Socket::watch_kernel_socket() {
-  Reactor::get().watch(fd(), *this, EPOLLIN | EPOLLOUT | EPOLLPRI | EPOLLRDHUP | EPOLLET);
+  const uint32_t events =
+      EPOLLIN | EPOLLPRI | EPOLLRDHUP | EPOLLET | (watches_room_ ? EPOLLOUT : 0U);
+  Reactor::get().watch(fd(), *this, events, watched_ == fd());
   watched_ = fd();
+}
+
+// Only on demand: asking at once would wake the reactor's thread for every new socket.
+void Socket::watch_for_room() {
+  if (!std::exchange(watches_room_, true)) watch_kernel_socket();
 }
 
 void Socket::unwatch_kernel_socket() {
@@ -264,7 +271,7 @@ void Socket::flush_to_kernel() {
     const int more = bytes.size < queue.size() && !urgent ? MSG_MORE : 0;
     const ssize_t sent = ::send(fd(), bytes.data, bytes.size,
                                 MSG_DONTWAIT | MSG_NOSIGNAL | more | (at_mark ? MSG_OOB : 0));
-    if (sent < 0) return errno == EAGAIN ? void() : queue.clear();
+    if (sent < 0) return errno == EAGAIN ? watch_for_room() : queue.clear();
     queue.drop(sent);
     record().sent.tcp += sent;
     if (expected_at_door_ && phase_ends_ == os::kNever) schedule(phase_ends_, kHelloAfterGreeting);

@@ -130,6 +130,7 @@ class Socket final : public Description, public Handler {
   void set_linger(linger value) const;
   void schedule(os::Time& slot, os::Duration delay);
   void watch_kernel_socket();
+  void watch_for_room();
   void unwatch_kernel_socket();
   int fd() const { return fds().empty() ? kept_.get() : fds().front(); }
   Stream& stream() { return connection_->stream(); }
@@ -222,6 +223,7 @@ class Socket final : public Description, public Handler {
   os::Fd kept_;  // The kernel's socket, after the program has closed it.
   std::shared_ptr<Socket> self_;
   int watched_ = -1;
+  bool watches_room_ = false;
 
   os::Time phase_ends_ = os::kNever;
   os::Time hold_ends_ = os::kNever;

@@ -53,7 +53,7 @@ class Sleeper final : public Observer {
  public:
   void on_change(uint32_t events) override {
     if (events == 0 || woken.exchange(1) != 0 || pid != Process::pid()) return;
-    by_descriptor ? bell->signal() : os::futex_wake_all(woken);
+    by_descriptor ? Guard::wake_later(*bell) : Guard::wake_later(woken);
   }
   void on_leave(int /*fd*/) override { on_change(POLLHUP); }
 
@@ -81,7 +81,7 @@ class Watch {
   Watch& operator=(const Watch&) = delete;
   ~Watch() {
     for (const auto& socket : sockets_) socket->remove_observer(*sleeper_);
-    if (sleeper_->by_descriptor && sleeper_->woken != 0) sleeper_->bell->clear();
+
     spares().push_back(std::move(sleeper_));
   }
 
@@ -211,6 +211,7 @@ int Wait::sleep_in_poll(std::span<pollfd> fds, std::span<const std::shared_ptr<S
     const Guard::Released released(guard_);
     result = WEFT_NEXT(ppoll)(fds.data(), fds.size(), time_left(), mask_for_sleep(mask));
     error = errno;
+    if (fds.back().revents != 0) watch->bell->clear();
   }
   return result < 0 ? -error : result;
 }
