@@ -58,8 +58,8 @@ def test_ten_thousand_idle_connections(sandbox):
     if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 11_000:
         pytest.skip("it needs 11,000 descriptors")
     output = sandbox.start([PYTHON, sandbox.stage(GUESTS / "cases.py"), "idle", 10_000],
-                           flags="--sdp", env=LOGGED).finish(280)
+                           flags="--sdp-config /dev/null", env=LOGGED).finish(280)
     assert totals(output)["connections"] == 20_000, output
     resident, cpu = re.search(r"resident=(\d+) cpu=(\S+)", output).groups()
     assert int(resident) < 64 * 1024
-    assert float(cpu) < 0.005
+    assert float(cpu) < 0.003

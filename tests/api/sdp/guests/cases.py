@@ -475,7 +475,7 @@ def select_reads_no_further_than_the_kernel():
     assert libc.select(20_000, words, None, None, None) == 1 and words[16] == 0x55
 
 
-def idle_connections(count):
+def idle_connections(count, batch=100):
     """Prints what `count` idle connections cost this process."""
     def resident():
         with open("/proc/self/statm") as statm:
@@ -483,23 +483,28 @@ def idle_connections(count):
 
     def hold():
         clients = []
-        for _ in range(count):
-            clients.append(dial(listener))
-            clients[-1].send(b"!")
-            clients[-1].recv(1)
+        while len(clients) < count:
+            clients += [dial(listener) for _ in range(batch)]
+            for call in (lambda sock: sock.send(b"!")), (lambda sock: sock.recv(1)):
+                for sock in clients[-batch:]:
+                    call(sock)
         clients[0].recv(1)
 
     resource.setrlimit(resource.RLIMIT_NOFILE, (count + 1000,) * 2)
     listener = listen()
     join = fork(hold)
     before, epoll, servers = resident(), select.epoll(), []
-    for _ in range(count):
-        servers.append(listener.accept()[0])
-        servers[-1].send(servers[-1].recv(1))
-        epoll.register(servers[-1], select.EPOLLIN)
-    epoll.poll(1.5)
-    started = time.process_time()
-    assert epoll.poll(1) == []
+    while len(servers) < count:
+        for _ in range(batch):
+            servers.append(listener.accept()[0])
+            epoll.register(servers[-1], select.EPOLLIN)
+        for sock in servers[-batch:]:
+            sock.send(sock.recv(1))
+    for _ in range(30):  # The last timers run out within a few seconds.
+        started = time.process_time()
+        assert epoll.poll(1) == []
+        if time.process_time() - started < 0.002:
+            break
     print(f"resident={(resident() - before) // count} cpu={time.process_time() - started:.6f}")
     servers[0].send(b"!")
     assert join() == 0
