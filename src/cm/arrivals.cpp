@@ -27,7 +27,7 @@ void Machine::handle_message(os::Time now, const Path& path, const CmMessage& me
     case CmType::kMra: on_receipt(now, *end, message); break;
     case CmType::kDreq: on_disconnect_request(now, *end, message); break;
     case CmType::kRtu:
-      if (state == State::kReplySent) report(now, *end, EventKind::kEstablished, message);
+      if (state == State::kReplySent) establish(now, *end);
       break;
     case CmType::kRej:
       // An active end is established by its own RTU, which a peer that has given up never sees.
@@ -140,7 +140,9 @@ void Machine::on_disconnect_request(os::Time now, End& end, const CmMessage& req
   end.disconnect_transaction = request.transaction;
   switch (end.state) {
     case State::kReplySent:
-    case State::kEstablished: report(now, end, EventKind::kDisconnectRequested, request); break;
+    case State::kEstablished:
+      if (!end.disconnect_wanted) return report(now, end, EventKind::kDisconnectRequested, request);
+      [[fallthrough]];
     case State::kDisconnectSent:  // The two crossed, so our owner has already agreed.
       answer_disconnect(end);
       report(now, end, EventKind::kDisconnected, request);

@@ -95,13 +95,20 @@ void Machine::confirm(os::Time now, CommId id) {
 
 void Machine::assume_established(os::Time now, CommId id) {
   End* end = find_end(id);
-  if (end != nullptr && end->state == State::kReplySent) report(now, *end, EventKind::kEstablished);
+  if (end != nullptr && end->state == State::kReplySent) establish(now, *end);
+}
+
+void Machine::establish(os::Time now, End& end) {
+  report(now, end, EventKind::kEstablished);
+  if (end.disconnect_wanted) start_disconnecting(now, end);
 }
 
 void Machine::disconnect(os::Time now, CommId id) {
   End* end = find_end(id);
   if (end == nullptr) return;
-  if (end->state == State::kEstablished) {
+  if (end->state == State::kReplySent) {
+    end->disconnect_wanted = true;
+  } else if (end->state == State::kEstablished) {
     start_disconnecting(now, *end);
   } else if (end->state == State::kDisconnectReceived) {
     answer_disconnect(*end);

@@ -85,11 +85,14 @@ void Machine::erase(End& end) {
 void Machine::enter(os::Time now, End& end, State state) {
   const bool was_over = end.state >= State::kTimewait;
   end.state = state;
-  if (state == State::kEstablished && std::exchange(end.half_open, false)) --half_open_;
+  if (state >= State::kEstablished && std::exchange(end.half_open, false)) --half_open_;
   if (state > State::kEstablished) unindex(by_peer_qpn_, end, end.peer_qpn());
 
   if (awaits_answer(state)) {
     await_answer(now, end);
+  } else if (state == State::kRequestReceived && end.path.crosses_network) {
+    set_deadline(end,
+                 now + duration_of(kServiceTime) * (kMaxRetries + 1));  // The peer is long gone.
   } else if (state == State::kTimewait ||
              (state == State::kClosed && !was_over && end.path.crosses_network)) {
     set_deadline(end, now + timewait_of(end));  // It stays to answer repeated messages.
@@ -128,7 +131,9 @@ os::Time Machine::next_deadline() const {
 void Machine::handle_deadline(os::Time now) {
   while (next_deadline() <= now) {
     End& end = ends_.at(deadlines_.begin()->second);
-    if (!awaits_answer(end.state)) {
+    if (end.state == State::kRequestReceived) {
+      report(now, end, EventKind::kTimedOut);
+    } else if (!awaits_answer(end.state)) {
       set_deadline(end, os::kNever);
       if (end.state == State::kTimewait) report(now, end, EventKind::kTimewaitOver);
       if (end.released) erase(end);

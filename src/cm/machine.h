@@ -50,7 +50,7 @@ class Machine {
   void confirm(os::Time now, CommId id);
   // Data has come before the RTU.
   void assume_established(os::Time now, CommId id);
-  // Sends the DREQ, or answers the peer's.
+  // Sends the DREQ, as soon as the connection is established, or answers the peer's.
   void disconnect(os::Time now, CommId id);
 
   // The owner has gone. The peer is told, and no event but kFinished follows.
@@ -107,6 +107,7 @@ class Machine {
   static wire::CmMessage compose_rejection(const End& end, wire::CmMessage message);
   void send(End& end, const wire::CmMessage& message);
   void resend(const End& end);
+  void establish(os::Time now, End& end);
   void start_disconnecting(os::Time now, End& end);
   void answer_disconnect(End& end);
 

@@ -46,7 +46,7 @@ struct Path {
   os::IpAddress local;
   os::IpAddress remote;
 
-  auto operator<=>(const Path&) const = default;
+  auto operator<=>(const Path&) const = default;  // NOLINT(modernize-use-nullptr)
   void fields(auto& visit) { visit(crosses_network, local, remote); }
 };
 
@@ -57,6 +57,7 @@ struct Record {
   Path path;
   wire::CmMessage request;
   std::optional<wire::CmMessage> reply;
+  bool disconnect_wanted = false;  // Its owner asked before the RTU came, as data can outrun that.
 
   bool is_lookup() const { return request.type == wire::CmType::kSidrReq; }
   bool is_handshaking() const { return state < State::kEstablished; }
@@ -70,7 +71,7 @@ struct Record {
     return request.transport == wire::CmTransport::kXrc ? reply->xrc_qpn : reply->qpn;
   }
 
-  void fields(auto& visit) { visit(id, active, state, path, request, reply); }
+  void fields(auto& visit) { visit(id, active, state, path, request, reply, disconnect_wanted); }
 };
 
 // The state in which an event leaves an end.

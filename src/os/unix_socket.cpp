@@ -32,7 +32,8 @@ long transfer_message(long call, int socket, msghdr& header, int flags, Blocking
 
 std::pair<Fd, Fd> make_socket_pair() {
   int ends[2];
-  check(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends), "create a socket pair");
+  check(syscall(SYS_socketpair, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends),
+        "create a socket pair");
   std::pair pair{Fd(ends[0]), Fd(ends[1])};
   pair.first.close_on_fork();
   pair.second.close_on_fork();

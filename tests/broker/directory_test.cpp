@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -171,6 +172,22 @@ TEST_F(Broker, OutlivesMalformedRequests) {
   }
   EXPECT_TRUE(polite.directory.find_node(NodeId{1}));
   EXPECT_EQ(broker_pid(), broker);
+}
+
+TEST_F(Broker, SaysWhenItIsOutOfDescriptorsAndRecovers) {
+  Process polite(1);
+  const rlimit few{32, 32};
+  ASSERT_EQ(prlimit(broker_pid(), RLIMIT_NOFILE, &few, nullptr), 0);
+  std::vector<Link> links;
+  const auto [code, message] = failure_of([&] {
+    while (links.size() < 100) links.push_back(dial());
+  });
+  EXPECT_EQ(code, EMFILE);
+  EXPECT_NE(message.find("ulimit"), std::string::npos);
+  EXPECT_TRUE(polite.directory.find_node(NodeId{1}));
+
+  links.clear();
+  EXPECT_TRUE(eventually([] { return failure_of([] { Process(2); }).first == 0; }));
 }
 
 TEST_F(Broker, KeepsFabricsApart) {

@@ -266,10 +266,19 @@ TEST_F(CmMachine, HalfOpenConnectionsAreBoundedInNumberAndTime) {
   b.machine.accept(now, b.id, {});
   advance(70s);
   EXPECT_EQ(b.events(), Kinds{kTimedOut});
-  b.machine.release(now, b.id);
-  b.events();
   b.machine.handle_message(now, kFromB, flood);
   EXPECT_EQ(b.events(), Kinds{kRequest});
+  advance(20min);
+  EXPECT_EQ(b.events(), Kinds(Machine::kMaxHalfOpen, kTimedOut));
+}
+
+TEST_F(CmMachine, AnsweredLookupsAreNotHalfOpen) {
+  CmMessage lookup = request(0, CmType::kSidrReq);
+  for (lookup.sender_id = 1; lookup.sender_id < Machine::kMaxHalfOpen + 10; ++lookup.sender_id) {
+    b.machine.handle_message(now, kFromB, lookup);
+    ASSERT_EQ(b.events(), Kinds{kRequest});
+    b.machine.accept(now, b.id, {});
+  }
 }
 
 TEST_F(CmMachine, ALookupIsAnsweredOnceHoweverOftenItIsAsked) {

@@ -154,6 +154,7 @@ class Simulation {
           }
           ++calls_[number].accepted;
           machine.accept(now_, id, {.qpn = id & 0xffffff, .private_data = {number}});
+          if (below(4) == 0) machine.disconnect(now_, id);
         });
         break;
       case EventKind::kReply:

@@ -61,7 +61,10 @@ bool start_disconnecting(rdma_cm_id* id) {
   const Locked manager;
   Id& ended = manager->id(id);
   if (!ended.connection) os::fail(EINVAL, "the id has never been connected");
-  if (ended.is_in(cm::State::kEstablished)) {
+  if (ended.is_in(cm::State::kReplySent)) {
+    ended.connection->disconnect_wanted = true;
+    manager->act(ended, Verb::kDisconnect, cm::State::kReplySent);
+  } else if (ended.is_in(cm::State::kEstablished)) {
     manager->act(ended, Verb::kDisconnect, cm::State::kDisconnectSent);
   } else if (ended.is_in(cm::State::kDisconnectReceived)) {
     manager->act(ended, Verb::kDisconnect, cm::State::kTimewait);

@@ -14,6 +14,15 @@ constexpr uint64_t kBrokerLinkTag = 1;
 constexpr auto kSuggestionLifetime = std::chrono::milliseconds(20);
 constexpr auto kRevivalInterval = std::chrono::seconds(5);
 
+// Our own wish to disconnect may have crossed the news.
+cm::State state_after_news(const cm::Record& connection, cm::EventKind kind) {
+  if (connection.disconnect_wanted || connection.state == cm::State::kDisconnectSent) {
+    if (kind == cm::EventKind::kEstablished) return cm::State::kDisconnectSent;
+    if (kind == cm::EventKind::kDisconnectRequested) return cm::State::kTimewait;
+  }
+  return std::max(connection.state, cm::state_after(kind));
+}
+
 // Error codes cannot say what is wrong with a setting, the network or the broker.
 template <class Body>
 auto explaining_failure(const Body& body) {
@@ -281,15 +290,24 @@ void Manager::apply(const broker::EndpointEvent& news) {
   cm::Record& connection = *id->connection;
   // The program may have ended the connection while this was on its way.
   if (connection.state == cm::State::kClosed) return;
-  const bool crossed = connection.state == cm::State::kDisconnectSent &&
-                       news.kind == cm::EventKind::kDisconnectRequested;
+  // The peer went just before our RTU reached it. To our program, the connection was established.
+  const bool late_refusal = news.kind == cm::EventKind::kRejected && connection.active &&
+                            !connection.is_handshaking() && !connection.path.crosses_network;
   connection.id = news.id;
   if (news.kind == cm::EventKind::kReply) connection.reply = news.message;
-  connection.state =
-      crossed ? cm::State::kTimewait : std::max(connection.state, cm::state_after(news.kind));
+  connection.state = state_after_news(connection, news.kind);
+  if (news.kind == cm::EventKind::kTimedOut && connection.active &&
+      connection.path.crosses_network) {
+    os::log(
+        os::LogLevel::kError,
+        "{} does not answer on UDP port 4791: is it up, with --net and an --allow that admits {}, "
+        "and no firewall between?",
+        connection.path.remote.to_string(), connection.path.local.to_string());
+  }
   // As on Linux, a request's id is silent until it is accepted: programs are not ready for it.
   if (id->failed_to_connect || (!connection.active && !connection.reply)) return;
-  enqueue(*id, translate(*id, news.kind, news.message, device_));
+  enqueue(*id, translate(*id, late_refusal ? cm::EventKind::kDisconnected : news.kind, news.message,
+                         device_));
 }
 
 }  // namespace weft::rdmacm

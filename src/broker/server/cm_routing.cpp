@@ -35,8 +35,12 @@ uint16_t fault_in(const cm::Record& record, const wire::RequestAddresses& addres
 
 bool hears(const Client& client, const cm::Path& path, const net::Membership* arrival) {
   if (!path.crosses_network) return true;
-  return client.network && arrival != nullptr && &client.network->pool() == &arrival->pool() &&
-         client.network->network().permits(path.remote);
+  if (!client.network || arrival == nullptr || &client.network->pool() != &arrival->pool())
+    return false;
+  // The fabric's own requests take the network only if they are forced to; others are forgeries.
+  const net::Network& network = client.network->network();
+  return network.is_own(path.remote) ? client.network->settings().force_roce
+                                     : network.permits(path.remote);
 }
 
 }  // namespace
@@ -111,16 +115,22 @@ void CmService::route_request(cm::CommId id, const net::Membership* arrival, os:
     held_.insert({hold_until, id});
     if (request.path.crosses_network) carriers_[id] = server->session->client.network;
   } else if (listener->backlog.size() >= listener->listening->backlog) {
-    if (!request.path.crosses_network) listener->turned_away.insert(request.peer_id());
+    if (const auto requester = local_requester(request)) listener->turned_away.insert(*requester);
     machine_.ignore(id);
   } else {
     Endpoint& endpoint = add(*listener->session, Handle{++last_handle_});
     link(endpoint, id);
     endpoint.waiting_at = listener->serial;
     listener->backlog.insert(endpoint.serial);
-    listener->turned_away.erase(request.peer_id());
+    if (const auto requester = local_requester(request)) listener->turned_away.erase(*requester);
     notify(endpoint, {id, cm::EventKind::kRequest, request.request}, listener->handle);
   }
+}
+
+std::optional<CmService::Serial> CmService::local_requester(const cm::Record& request) const {
+  const auto owner = owners_.find(request.peer_id());
+  if (request.path.crosses_network || owner == owners_.end()) return std::nullopt;
+  return owner->second;
 }
 
 const CmService::Endpoint* CmService::find_former_server(const cm::Record& request,

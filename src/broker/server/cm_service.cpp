@@ -177,20 +177,28 @@ void CmService::leave_backlog(Endpoint& request) {
   if (request.waiting_at == 0) return;
   Endpoint& listener = endpoints_.at(std::exchange(request.waiting_at, 0));
   listener.backlog.erase(request.serial);
-  // A requester would try again by itself, but only after seconds.
+  call_back(listener);
+}
+
+// Has the oldest requester that was turned away ask again, which by itself would take seconds.
+// Returns false if none is left.
+bool CmService::call_back(Endpoint& listener) {
   while (!listener.turned_away.empty()) {
-    const cm::CommId requester = listener.turned_away.extract(listener.turned_away.begin()).value();
-    const cm::Record* record = machine_.find(requester);
-    if (record != nullptr && record->state == cm::State::kRequestSent) {
-      machine_.resume(os::now(), requester);
-      return;
-    }
+    const auto requester =
+        endpoints_.find(listener.turned_away.extract(listener.turned_away.begin()).value());
+    if (requester == endpoints_.end()) continue;
+    const cm::Record& record = *machine_.find(requester->second.connection);
+    if (record.state != cm::State::kRequestSent) continue;
+    machine_.resume(os::now(), record.id);
+    return true;
   }
+  return false;
 }
 
 void CmService::release(Endpoint& endpoint) {
   while (!endpoint.backlog.empty()) release(endpoints_.at(*endpoint.backlog.begin()));
-  for (const cm::CommId requester : endpoint.turned_away) machine_.resume(os::now(), requester);
+  while (call_back(endpoint)) {
+  }
   leave_backlog(endpoint);
   if (endpoint.binding) ports_.remove(endpoint.serial, *endpoint.binding);
   if (const cm::Record* record = machine_.find(endpoint.connection)) {

@@ -42,6 +42,9 @@ class CmService {
   os::Time next_deadline() const;
   void handle_deadline();
 
+  // Whether connections over the network are open, or still closing.
+  bool uses_network() const { return !carriers_.empty(); }
+
   // Sends clients their events. Returns the sockets of those that must be dropped.
   std::vector<int> flush();
 
@@ -66,7 +69,7 @@ class CmService {
 
     std::optional<Listening> listening;
     std::set<Serial> backlog;
-    std::set<cm::CommId> turned_away;  // Requesters in this fabric that found the backlog full.
+    std::set<Serial> turned_away;  // Requesters in this fabric that found the backlog full.
   };
 
   // cm_service.cpp: clients' requests.
@@ -75,6 +78,7 @@ class CmService {
   Endpoint& add(Session& session, Handle handle);
   void link(Endpoint& endpoint, cm::CommId connection);
   void check_port(Serial serial, const Binding& binding);
+  bool call_back(Endpoint& listener);
   void leave_backlog(Endpoint& request);
   void release(Endpoint& endpoint);
 
@@ -85,6 +89,7 @@ class CmService {
   void route_request(cm::CommId id, const net::Membership* arrival, os::Time hold_until);
   // An endpoint that accepted a connection to the request's port, and still has it.
   const Endpoint* find_former_server(const cm::Record& request, const net::Membership* arrival);
+  std::optional<Serial> local_requester(const cm::Record& request) const;
   void retry_held_requests();
   // A listener, or else the reason for refusing.
   std::pair<Endpoint*, uint16_t> find_listener(const cm::Record& request,

@@ -40,7 +40,7 @@ void close_inherited_descriptors(int report_fd) {
 void shed_inheritance() {
   for (int number = 1; number < NSIG; ++number) {
     signal(number, SIG_IGN);  // Discards one that was aimed at that program's process group.
-    if (number != SIGPIPE) signal(number, SIG_DFL);
+    if (number != SIGPIPE && number != SIGXFSZ) signal(number, SIG_DFL);
   }
   sigset_t none;
   sigemptyset(&none);

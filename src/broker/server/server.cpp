@@ -13,6 +13,8 @@ namespace weft::broker {
 namespace {
 
 constexpr auto kIdleLifetime = std::chrono::seconds(1);
+// While other hosts have yet to acknowledge that their peers here have gone.
+constexpr auto kFarewellLifetime = std::chrono::seconds(4);
 // How long newcomers are kept waiting for a survivor that is silent, and so probably stopped.
 constexpr auto kRecoveryPatience = std::chrono::milliseconds(700);
 constexpr auto kRecoveryCheckInterval = std::chrono::milliseconds(10);
@@ -35,6 +37,13 @@ os::Fd accept_from(int listener) {
 void greet(const os::Fd& socket, int error, const std::string& reason) {
   os::send_message(socket.get(), encode(Greeting{kProtocolVersion, error, reason}), {},
                    os::Blocking::kNo);
+}
+
+bool slot_is_held(const Roll& roll, uint32_t slot) {
+  for (uint32_t block = 1; block < kQpnBlocks; ++block) {
+    if (net::slot_of_qpn_block(block) == slot && roll.qpn_block_is_held(block)) return true;
+  }
+  return false;
 }
 
 int send_reply(const Client& client, ReplyHeader header, const Bytes& body,
@@ -74,7 +83,7 @@ void Server::run() {
     for (std::vector<int> hopeless; !(hopeless = cm_.flush()).empty();) {
       for (const int socket : hopeless) drop(clients_.at(socket));
     }
-  } while (members_ > 0 || os::now() < empty_since_ + kIdleLifetime);
+  } while (os::now() < leaving_time());
 }
 
 void Server::handle(uint64_t tag) {
@@ -90,9 +99,13 @@ void Server::handle(uint64_t tag) {
   }
 }
 
+os::Time Server::leaving_time() const {
+  if (members_ > 0) return os::kNever;
+  return empty_since_ + (cm_.uses_network() ? kFarewellLifetime : kIdleLifetime);
+}
+
 os::Time Server::next_deadline() const {
-  os::Time deadline = std::min(cm_.next_deadline(), gateway_.deadline());
-  if (members_ == 0) deadline = std::min(deadline, empty_since_ + kIdleLifetime);
+  os::Time deadline = std::min({cm_.next_deadline(), gateway_.deadline(), leaving_time()});
   if (has_survivors_) {
     deadline = std::min(
         deadline, os::now() + (is_recovering() ? kRecoveryCheckInterval : kStragglerCheckInterval));
@@ -225,6 +238,13 @@ Server::Answer Server::join_network(Client& client, const JoinNetwork& request,
                                     std::vector<os::Fd> fds) {
   auto network = gateway_.join(net::Settings::decode(request.settings),
                                fds.empty() ? os::Fd() : std::move(fds[0]));
+  // A survivor that is stopped still reads its slot. Those passed over are held until we return.
+  std::vector<std::shared_ptr<net::Membership>> passed_over;
+  while (request.wants_slot && !request.former_slot && has_survivors_ &&
+         slot_is_held(office_.roll(), network->claim_slot())) {
+    passed_over.push_back(network);
+    network = gateway_.join(network->settings());
+  }
   if (request.wants_slot) client.network_slot = network->claim_slot(request.former_slot);
   client.network = std::move(network);
   return {encode(client.network_slot.value_or(net::kBrokerSlot)),
@@ -277,6 +297,7 @@ void Server::serve_postponed_requests() {
     if (entry.second.postponed_request) waiting.push_back(entry.first);
   }
   for (const int socket : waiting) {
+    if (!clients_.contains(socket)) continue;
     Client& client = clients_.at(socket);
     const Bytes request = *std::exchange(client.postponed_request, std::nullopt);
     poller_.add(socket, socket);

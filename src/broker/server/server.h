@@ -45,6 +45,7 @@ class Server {
   void continue_recovery();
   void serve_postponed_requests();
   os::Time next_deadline() const;
+  os::Time leaving_time() const;
 
   const Office& office_;
   os::Poller poller_;

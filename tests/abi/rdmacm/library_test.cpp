@@ -63,6 +63,17 @@ TEST_F(Library, ARequestWaitsALittleForAServerToListenAgain) {
   client.confirm();
 }
 
+TEST_F(Library, ADisconnectBeforeTheRtuIsNotLost) {
+  rdma_cm_id* caller = client.route_to(server.listen());
+  Party::offer(rdma_connect, caller);
+  EXPECT_EQ(rdma_disconnect(server.accept_next()), 0);
+  client.confirm();
+  client.expect(RDMA_CM_EVENT_DISCONNECTED);
+  EXPECT_EQ(rdma_disconnect(caller), 0);
+  server.expect(RDMA_CM_EVENT_ESTABLISHED);
+  server.expect(RDMA_CM_EVENT_DISCONNECTED);
+}
+
 TEST_F(Library, AProcessThatIsStoppedLosesNoEvent) {
   SKIP_IF_CHILDREN_CANNOT_START_THREADS();
   constexpr int kConnections = 2000;  // Their events overflow a socket's buffer.

@@ -3,9 +3,13 @@
 import os
 import random
 import signal
+import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
+
+from harness import Network
 
 NET = "--net eth0"
 
@@ -68,6 +72,18 @@ def test_a_listener_is_not_opened_by_its_neighbours_network(sandbox, hosts, flag
     assert refused.wait() != 0
     assert f"RDMA_CM_EVENT_REJECTED, error {reason}" in refused.output
     sandbox.run(f"{client} {open_port}", host=hosts[1], flags=NET)
+
+
+def test_a_path_mtu_beyond_the_listeners_is_refused(sandbox):
+    if not Network.available():
+        pytest.skip("network namespaces need root")
+    with Network(2, mtu=9000) as network:
+        server, client = (replace(host, name=f"jumbo-{host.name}") for host in network.hosts)
+        subprocess.run([*server.enter, "ip", "link", "set", "eth0", "mtu", "1500"], check=True)
+        sandbox.serve("rping -s -p 7174", 7174, "rdma", host=server, flags=NET)
+        refused = sandbox.start(f"rping -c -a {server.address}", host=client, flags=NET)
+        assert refused.wait() != 0
+        assert "RDMA_CM_EVENT_REJECTED, error 26" in refused.output
 
 
 def broker_of(sandbox, host):

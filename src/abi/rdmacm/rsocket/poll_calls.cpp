@@ -114,7 +114,9 @@ std::vector<pollfd> entries_of_set(int descriptor) {
     if (wanted.events != 0) entries.push_back({member, static_cast<short>(wanted.events), 0});
   }
   if (!entries.empty()) {
-    std::rotate(entries.begin(), entries.begin() + ++all.rotation % entries.size(), entries.end());
+    std::rotate(entries.begin(),
+                entries.begin() + static_cast<ptrdiff_t>(++all.rotation % entries.size()),
+                entries.end());
   }
   entries.push_back({descriptor, POLLIN, 0});
   return entries;

@@ -45,10 +45,10 @@ std::shared_ptr<Socket> SocketService::enrolled(const void* context) {
   return entry != enrolled_.end() ? entry->second : nullptr;
 }
 
-int SocketService::install(os::EventFd descriptor, std::shared_ptr<Socket> socket) {
+int SocketService::install(os::EventFd descriptor, const std::shared_ptr<Socket>& socket) {
   const std::lock_guard lock(mutex_);
   const int number = descriptor.get();
-  if (!installed_.try_emplace(number, std::move(descriptor), std::move(socket)).second) {
+  if (!installed_.try_emplace(number, std::move(descriptor), socket).second) {
     os::fail(EBADF, "rsocket {} was closed with close(), not rclose()", number);
   }
   return number;

@@ -23,7 +23,7 @@ class SocketService {
   void withdraw(const Socket& socket);
 
   // Gives the socket a descriptor, which only reserves its number.
-  int install(os::EventFd descriptor, std::shared_ptr<Socket> socket);
+  int install(os::EventFd descriptor, const std::shared_ptr<Socket>& socket);
   // Both are null if it is not an rsocket.
   std::shared_ptr<Socket> find(int descriptor);
   std::shared_ptr<Socket> uninstall(int descriptor);
