@@ -58,6 +58,11 @@ void EveryWay::open_every_way(ibv_qp_type type) {
 
 }  // namespace weft::test
 
+// Keeps locals off the real stack, where a cancelled thread would leave AddressSanitizer's marks.
+extern "C" __attribute__((visibility("default"))) const char* __asan_default_options() {
+  return "detect_stack_use_after_return=1";
+}
+
 int main(int argc, char** argv) {
   using namespace weft::test;
   testing::InitGoogleTest(&argc, argv);

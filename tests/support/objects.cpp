@@ -93,6 +93,8 @@ void release_objects() {
 }
 
 void disown_objects() {
+  static auto& disowned = *new std::vector<OwnedObject>;  // For a leak checker to find at exit.
+  disowned.insert(disowned.end(), owned_objects.begin(), owned_objects.end());
   owned_objects.clear();
   disown_memory();
 }

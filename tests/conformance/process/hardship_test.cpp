@@ -11,6 +11,15 @@ namespace weft::test {
 
 using Hardship = TwoSides;
 
+class FewDescriptors : public TwoSides {
+ protected:
+  void arrange() override {
+#ifdef __SANITIZE_ADDRESS__
+    GTEST_SKIP() << "the sanitizers need descriptors of their own";
+#endif
+  }
+};
+
 TEST_F(Hardship, PeerThatIsStoppedForAWhileLosesNothing) {
   open_and_connect();
   const Bytes source = a.allocate(kMiB);
@@ -41,7 +50,7 @@ TEST_F(Hardship, ProcessThatHidesItsMemoryIsStillReached) {
   a.memory.at(30000, 20000).expect_copy_of(b.memory.at(30000, 20000));
 }
 
-TEST_F(Hardship, CallsThatRunOutOfDescriptorsSucceedLater) {
+TEST_F(FewDescriptors, ConnectingFailsCleanlyAndSucceedsLater) {
   a = Side::open(Process::self());
   // Each round leaves one more descriptor free, and so fails at a later point, until none does.
   for (rlim_t spare = 0; spare < 10; ++spare) {
@@ -70,7 +79,7 @@ TEST_F(Hardship, CallsThatRunOutOfDescriptorsSucceedLater) {
   }
 }
 
-TEST_F(Hardship, OpeningThatRunsOutOfDescriptorsSucceedsLater) {
+TEST_F(FewDescriptors, OpeningFailsCleanlyAndSucceedsLater) {
   const Process process = Process::spawn();
   process.run([] {
     ibv_device** devices = ibv_get_device_list(nullptr);
