@@ -20,7 +20,8 @@ inline constexpr uint32_t kMaxSges = 32;
 inline constexpr uint32_t kMaxInlineBytes = 1024;
 // Adapters grant the room of one SGE unasked, and programs such as rdma_xclient count on it.
 inline constexpr uint32_t kLeastInlineBytes = 16;
-inline constexpr uint8_t kMaxReadsInFlight = 16;  // Atomics count as reads.
+// Atomics count as reads. perftest gives a QP its peer's limit, and this is Soft-RoCE's.
+inline constexpr uint8_t kMaxReadsInFlight = 128;
 inline constexpr uint32_t kMaxMessageBytes = 1U << 31;
 inline constexpr size_t kDeviceMemoryBytes = size_t{1} << 20;
 
