@@ -3,7 +3,7 @@ weft_test_program(conformance_suite
   SOURCES fixture.cpp rxe_faults.cpp ${cases} USES weft_test_support)
 set(suite $<TARGET_FILE:conformance_suite>)
 
-foreach(transport auto ring)
+foreach(transport auto ring roce)
   set(run ${WEFT_COMMAND} run --transport ${transport} --)
   weft_test(conformance_${transport} COMMAND ${run} ${suite} --gtest_filter=-Huge.* LABELS sanitize)
   weft_test(conformance_${transport}_2gib COMMAND ${run} ${suite} --gtest_filter=Huge.* LABELS full)
@@ -11,6 +11,10 @@ foreach(transport auto ring)
 endforeach()
 
 weft_pytest(conformance_confined test_confined.py NEEDS conformance_suite forbid_calls)
+weft_test(conformance_roce_faults LABELS sanitize
+  COMMAND ${WEFT_COMMAND} run --transport roce --fault drop=0.02,dup=0.02,reorder=0.02 --
+          ${suite} --gtest_filter=RcTransfer*:Lossy*)
+
 weft_test(conformance_rxe COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/on-rxe ${suite} LABELS full TIMEOUT 900)
 
 weft_pytest(pyverbs_auto test_pyverbs.py)

@@ -12,6 +12,7 @@ foreach(doubled ibv_close_device ibv_get_async_event ibv_open_device ibv_query_d
 endforeach()
 
 weft_test(api_soft COMMAND api_tests ENVIRONMENT WEFT_PROVIDER=soft LABELS sanitize threads)
+weft_test(api_roce COMMAND api_tests ENVIRONMENT WEFT_PROVIDER=soft WEFT_TRANSPORT=roce)
 
 # The same program on the kernel's Soft-RoCE.
 weft_test(api_rxe

@@ -51,8 +51,9 @@ SocketAddress own_address(int family) {
   }();
   for (const api::ServedAddress& entry : served) {
     const os::IpAddress ip = entry.address.ip();
-    const bool suits =
-        api::provider().kind == api::ProviderKind::kSoft ? ip.is_loopback() : !ip.is_link_local();
+    const bool suits = getenv("WEFT_NET") != nullptr ? !ip.is_loopback() && !ip.is_link_local()
+                       : api::provider().kind == api::ProviderKind::kSoft ? ip.is_loopback()
+                                                                          : !ip.is_link_local();
     if (entry.address.family() == family && suits) return entry.address;
   }
   return {};

@@ -7,3 +7,7 @@ weft_test(roce_simulation COMMAND roce_simulation 2000 LABELS sanitize)
 weft_test(roce_simulation_long COMMAND roce_simulation 200000 2001 LABELS full TIMEOUT 3600)
 
 weft_unit_test(roce_protocol_test SOURCES protocol_test.cpp simulation/node.cpp USES weft_roce)
+
+weft_pytest(roce_hosts test_hosts.py)
+weft_pytest(roce_rxe test_rxe.py ARGUMENTS -k "not slow" NEEDS api_tests TIMEOUT 900)
+weft_pytest(roce_rxe_faults test_rxe.py ARGUMENTS -k slow LABELS full TIMEOUT 900)

@@ -1,6 +1,7 @@
 """weft, as an ordinary user, against the kernel's Soft-RoCE: as its client, and as its server."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -134,3 +135,25 @@ def test_slow_bandwidth_through_faults(lab, role, verb):
     server = f"ib_{verb}_bw -F -n 5 -s 100000 -x {{gid}} -p {{port}}"
     outputs = lab.pair(role, server, server + " {address}", "tcp", flags=FAULTS)
     assert all("BW average" in output for output in outputs)
+
+
+# ---- NetworkDirect on weft, against librdmacm on Soft-RoCE.
+
+def test_networkdirect(lab, role):
+    program = lab.sandbox.stage("tests/api_tests")
+    run = "--gtest_also_run_disabled_tests --gtest_filter=DISABLED_AcrossHosts."
+
+    def on_weft(test, **env):
+        return lab.sandbox.start(f"{program} {run}Nd2{test}", flags="--net br0", host=lab.host,
+                                 env={"WEFT_PROVIDER": "soft", **env})
+
+    def on_rxe(test, SERVER=""):
+        return lab.in_guest(f"SERVER='{SERVER}' WEFT_PROVIDER=system /run/host{program} {run}RdmaCm{test}")
+
+    start_server, start_client = (on_weft, on_rxe) if role == "server" else (on_rxe, on_weft)
+    server = start_server("Server")
+    server.wait_for_output(" is listening")
+    port = re.search(r"port (\d+) is listening", server.output)[1]
+    client = start_client("Client", SERVER=f"{(WEFT if role == 'server' else GUEST)[4]} {port}")
+    for process in client, server:
+        assert "[  PASSED  ] 1 test" in process.finish()
