@@ -19,22 +19,6 @@ ProcessReport& owner_of(const broker::EndpointSummary& endpoint, Census& census)
 
 }  // namespace
 
-const char* name_of(ibv_qp_type type) {
-  switch (type) {
-    case IBV_QPT_RC: return "RC";
-    case IBV_QPT_UC: return "UC";
-    case IBV_QPT_UD: return "UD";
-    case IBV_QPT_XRC_SEND: return "XRC_SEND";
-    case IBV_QPT_XRC_RECV: return "XRC_RECV";
-    default: return "UNKNOWN";
-  }
-}
-
-const char* name_of(ibv_qp_state state) {
-  constexpr std::array kNames{"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"};
-  return state < kNames.size() ? kNames[state] : "UNKNOWN";
-}
-
 Census take_census() {
   const auto home = broker::FabricHome::from_environment();
   const broker::Survey survey = broker::survey_fabric(home);

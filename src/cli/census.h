@@ -7,6 +7,7 @@
 
 #include "api/sdp/status/survey.h"
 #include "broker/protocol/messages.h"
+#include "engine/names.h"
 #include "transport/shm/inspect.h"
 
 namespace weft::cli {
@@ -27,9 +28,6 @@ struct Census {
 
 // Neither starts a broker nor keeps one alive.
 Census take_census();
-
-const char* name_of(ibv_qp_type type);
-const char* name_of(ibv_qp_state state);
 
 std::string to_json(const Census& census);
 

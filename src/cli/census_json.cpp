@@ -42,8 +42,8 @@ Json roce_json(const shm::NodeSummary& node) {
 Json qp_json(const shm::QpSummary& qp) {
   const bool connected = qp.dest_qpn != 0;
   return {{"qpn", qp.qpn},
-          {"type", name_of(qp.type)},
-          {"state", name_of(qp.state)},
+          {"type", engine::name_of(qp.type)},
+          {"state", engine::name_of(qp.state)},
           {"remote_qpn", connected ? Json(qp.dest_qpn) : Json()},
           {"remote_address", connected ? Json(qp.peer_address.to_string()) : Json()},
           {"counters", counts_json(qp.counts)}};

@@ -63,9 +63,9 @@ void print_tables(const Census& census) {
     processes.add({pid, process.program, to_string(process.node.qps.size()), outgoing(totals),
                    incoming(totals), rounded(totals.errors)});
     for (const shm::QpSummary& qp : process.node.qps) {
-      qps.add({pid, os::format("{:#x}", qp.qpn), name_of(qp.type), name_of(qp.state),
-               qp.dest_qpn != 0 ? os::format("{:#x}", qp.dest_qpn) : "-", outgoing(qp.counts),
-               incoming(qp.counts), rounded(qp.counts.errors)});
+      qps.add({pid, os::format("{:#x}", qp.qpn), engine::name_of(qp.type),
+               engine::name_of(qp.state), qp.dest_qpn != 0 ? os::format("{:#x}", qp.dest_qpn) : "-",
+               outgoing(qp.counts), incoming(qp.counts), rounded(qp.counts.errors)});
     }
     add_roce_row(process, roce);
     for (const auto& each : process.listeners) {

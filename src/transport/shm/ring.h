@@ -92,8 +92,8 @@ class Producer {
     new (&slot.header) Header(make_header());
     slot.stamp.store(++produced_, std::memory_order_release);
     for (uint32_t ahead = 1; ahead <= kSlotsToPrefetch; ++ahead) {
- prefetch_for_write(&ring_.slots[(produced_ + ahead) % kRingSlots]);
-}
+      prefetch_for_write(&ring_.slots[(produced_ + ahead) % kRingSlots]);
+    }
   }
 
   Slot<Header>& next_slot() { return ring_.slots[produced_ % kRingSlots]; }
