@@ -13,6 +13,9 @@
 
 #include "os/error.h"
 
+// Present only in programs that run under a sanitizer.
+extern "C" __attribute__((weak)) void __sanitizer_syscall_pre_impl_close(long fd);
+
 namespace weft::os {
 namespace {
 
@@ -26,6 +29,10 @@ constinit unsigned fork_generation = 1;
 // Not close(): that is a cancellation point, and destructors must not unwind.
 void close_descriptor(size_t fd) {
   const int saved_errno = errno;
+  // ThreadSanitizer must hear of it, or it takes the number's next use for a race.
+  if (__sanitizer_syscall_pre_impl_close != nullptr) {
+    __sanitizer_syscall_pre_impl_close(static_cast<long>(fd));
+  }
   syscall(SYS_close, fd);
   errno = saved_errno;
 }
