@@ -21,7 +21,9 @@ void store_ticks(FILETIME* time, ULONGLONG ticks) {
 }  // namespace
 
 void Sleep(DWORD milliseconds) {
-  while (milliseconds == INFINITE) pause();
+  if (milliseconds == INFINITE) {
+    for (;;) pause();
+  }
   if (milliseconds == 0) sched_yield();
   std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
 }

@@ -19,13 +19,13 @@ class NdPeer : public Peer {
   }
   std::string reply(const char* data) override {
     side_.take_request();
-    const std::string heard = side_.private_data();
+    std::string heard = side_.private_data();
     pending_ = side_.accept(data);
     return heard;
   }
   std::string confirm() override {
     MUST(pending_->wait());
-    const std::string heard = side_.private_data();
+    std::string heard = side_.private_data();
     MUST(OUTCOME(side_.connector->CompleteConnect(op)));
     return heard;
   }

@@ -178,7 +178,7 @@ TEST_F(NdConnect, AReleasedListenerRefuses) {
 TEST_F(NdConnect, RequestsBeyondTheBacklogAreRefused) {
   NdSide server;
   std::deque<NdSide> clients(3);
-  std::vector<Op*> attempts;
+  std::deque<Op*> attempts;
   for (NdSide& client : clients) attempts.push_back(client.connect(server.listen(2)));
   const auto count = [&](HRESULT status) {
     return std::count_if(attempts.begin(), attempts.end(),
@@ -223,7 +223,7 @@ TEST_F(NdConnect, CrossingRequestsAreSettledByOneRejection) {
 }
 
 TEST_F(NdConnect, ManyThreadsConnectExchangeAndDisconnect) {
-  std::vector<std::jthread> threads;
+  std::deque<std::jthread> threads;
   for (int i = 0; i < 4; ++i) {
     threads.emplace_back([] {
       for (int round = 0; round < 5; ++round) {

@@ -38,7 +38,7 @@ void wait_until(const std::function<bool()>& condition) {
 
 void let_settle() { std::this_thread::sleep_for(std::chrono::milliseconds(30)); }
 
-[[gnu::no_sanitize("thread")]] char peek(const char& byte) {
+__attribute__((no_sanitize("thread"))) char peek(const char& byte) {
   return static_cast<const volatile char&>(byte);
 }
 
