@@ -81,7 +81,7 @@ class World {
     End::Terms terms{.mtu = dice_.pick({IBV_MTU_256, IBV_MTU_256, IBV_MTU_1024, IBV_MTU_4096}),
                      .send_psn = invent_psn(dice_),
                      .receive_psn = invent_psn(dice_),
-                     .reads = dice_.pick<uint8_t>({1, 2, 16}),
+                     .reads = dice_.pick<uint8_t>({1, 2, 16, 128}),
                      .timeout = dice_.pick<uint8_t>({12, 14, 18}),
                      .rnr_timer = dice_.pick<uint8_t>({1, 8, 14})};
     const bool is_cut_for_good =
