@@ -35,8 +35,9 @@ int destroy_event_channel(rdma_event_channel* channel) {
 
 }  // namespace
 
-#define WEFT_OBJECT(Type, order, destroyer) \
-  Object::Object(Type* object) : pointer(object), rank(order), destroy(call<Type, destroyer>) {}
+#define WEFT_OBJECT(Type, order, destroyer)       \
+  Object::Object(std::add_pointer_t<Type> object) \
+      : pointer(object), rank(order), destroy(call<Type, destroyer>) {}
 
 WEFT_OBJECT(ibv_mw, 0, ibv_dealloc_mw)
 WEFT_OBJECT(ibv_qp, 1, ibv_destroy_qp)

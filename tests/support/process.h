@@ -41,7 +41,7 @@ class Process {
     } else {
       static_assert(std::is_trivially_copyable_v<Result>);
       Result result{};
-      receive_reply(&result, sizeof result, kStepLimit);
+      receive_reply(&result, kSizeOf<Result>, kStepLimit);
       return result;
     }
   }
@@ -67,6 +67,9 @@ class Process {
   static constexpr size_t kMaxStepSize = 4096;
   static constexpr Duration kStepLimit = 4 * kPatience;
 
+  template <class T>  // NOLINTNEXTLINE(bugprone-sizeof-expression): a result may be a pointer.
+  static constexpr size_t kSizeOf = sizeof(T);
+
   // Runs the step, stores what it returns, and gives the size of that.
   using Invoker = size_t (*)(const void* step, void* result);
 
@@ -78,9 +81,9 @@ class Process {
       step();
       return 0;
     } else {
-      static_assert(sizeof(Result) <= kMaxStepSize);
+      static_assert(kSizeOf<Result> <= kMaxStepSize);
       new (result) Result(step());
-      return sizeof(Result);  // NOLINT(bugprone-sizeof-expression): a result may be a pointer.
+      return kSizeOf<Result>;
     }
   }
 

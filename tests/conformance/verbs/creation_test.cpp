@@ -163,9 +163,11 @@ TEST_F(Creation, AddressHandleNeedsARealPortAndSourceGid) {
 using Registration = OneSide;
 
 TEST_F(Registration, RemoteChangesNeedLocalWrite) {
-  EXPECT_EQ(error_of(ibv_reg_mr(a.pd, a.memory.data, 8, IBV_ACCESS_REMOTE_WRITE)), EINVAL);
-  EXPECT_EQ(error_of(ibv_reg_mr(a.pd, a.memory.data, 8, IBV_ACCESS_REMOTE_ATOMIC)), EINVAL);
-  own(ibv_reg_mr(a.pd, a.memory.data, 8, IBV_ACCESS_REMOTE_READ));
+  EXPECT_EQ(error_of(ibv_reg_mr(a.pd, a.memory.data, 8, unsigned{IBV_ACCESS_REMOTE_WRITE})),
+            EINVAL);
+  EXPECT_EQ(error_of(ibv_reg_mr(a.pd, a.memory.data, 8, unsigned{IBV_ACCESS_REMOTE_ATOMIC})),
+            EINVAL);
+  own(ibv_reg_mr(a.pd, a.memory.data, 8, unsigned{IBV_ACCESS_REMOTE_READ}));
 }
 
 TEST_F(Registration, OptionalFlagsAreIgnoredAndUnknownOnesRefused) {
@@ -178,9 +180,10 @@ TEST_F(Registration, PagesMustExistAndAllowTheAccess) {
       mmap(nullptr, 4 * kPageSize, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   must(mprotect(pages + kPageSize, kPageSize, PROT_READ));
   must(mprotect(pages + 2 * kPageSize, kPageSize, PROT_NONE));
-  EXPECT_EQ(error_of(ibv_reg_mr(a.pd, pages, kPageSize + 1, IBV_ACCESS_LOCAL_WRITE)), EFAULT);
+  EXPECT_EQ(error_of(ibv_reg_mr(a.pd, pages, kPageSize + 1, unsigned{IBV_ACCESS_LOCAL_WRITE})),
+            EFAULT);
   EXPECT_EQ(error_of(ibv_reg_mr(a.pd, pages, 2 * kPageSize + 1, 0)), EFAULT);
-  must(destroy(own(ibv_reg_mr(a.pd, pages, 2 * kPageSize, IBV_ACCESS_REMOTE_READ))));
+  must(destroy(own(ibv_reg_mr(a.pd, pages, 2 * kPageSize, unsigned{IBV_ACCESS_REMOTE_READ}))));
   must(munmap(pages + kPageSize, 2 * kPageSize));
   EXPECT_EQ(error_of(ibv_reg_mr(a.pd, pages, 4 * kPageSize, 0)), EFAULT);
   EXPECT_EQ(error_of(ibv_reg_mr(a.pd, nullptr, kPageSize, 0)), EFAULT);
