@@ -23,9 +23,9 @@ add_library(weft_sdp SHARED
   preload/sockets.cpp preload/waiting.cpp)
 target_link_libraries(weft_sdp PRIVATE weft_sdp_socket)
 # Fortified headers define the very functions that this library does. The others promise that
-# pointers are not null, which the kernel does not ask, and that poll() only writes its array.
+# pointers are not null, which the kernel does not ask.
 target_compile_options(weft_sdp PRIVATE -U_FORTIFY_SOURCE -fno-delete-null-pointer-checks
-  -Wno-ignored-attributes $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  -Wno-ignored-attributes)
 weft_guest_library(weft_sdp preload/exports.map)
 set_target_properties(weft_sdp PROPERTIES OUTPUT_NAME weft-sdp INSTALL_RPATH "")
 weft_ship(weft_sdp ${WEFT_PRIVATE_DIR})

@@ -18,7 +18,7 @@ class FakeEnd final : public Link {
   // Carries out the oldest request on `peer`. False if there is none.
   bool deliver(FakeEnd& peer) {
     if (requests_.empty()) return false;
-    const Request request = std::move(requests_.front());
+    const Request request = requests_.front();
     requests_.pop_front();
     if (request.local == nullptr) {
       std::vector<uint8_t> bytes(request.headers.data, request.headers.data + request.headers.size);

@@ -1,6 +1,7 @@
 """SDP between hosts, and on the wire."""
 
 import random
+import signal
 import subprocess
 from pathlib import Path
 
@@ -53,3 +54,31 @@ def test_tshark_decodes_a_capture(sandbox, hosts):
     assert {("10.78.0.2", 0x00, 92, 0), ("10.78.0.1", 0x01, 196, 0),  # Hello and HelloAck
             ("10.78.0.2", 0xFF, 616, 2), ("10.78.0.1", 0xFF, 616, 2),  # Data
             ("10.78.0.2", 0x02, 16, 3)} <= messages, decoded  # DisConn
+
+
+def test_bytes_lost_with_the_link_are_a_reset_though_the_writer_exits(sandbox, hosts):
+    port = sandbox.free_port()
+    how = {"flags": "--sdp-config /dev/null --net eth0"}
+    reader = sandbox.serve([PYTHON, "-c", f"""import socket
+sock = socket.create_server(("10.78.0.1", {port})).accept()[0]
+sock.send(sock.recv(1))
+print(sock.recv(99))"""], port, host=hosts[0], **how)
+    writer = sandbox.start([PYTHON, "-uc", f"""import signal, socket
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+sock = socket.create_connection(("10.78.0.1", {port}))
+sock.send(b"!")
+print("ready", sock.recv(1))
+signal.sigwait([signal.SIGUSR1])
+sock.send(b"lost")"""], host=hosts[1], **how)
+    writer.wait_for_output("ready")
+
+    def cut(verb):  # UDP alone goes to a gateway that does not exist.
+        for command in (f"route {verb} default via 10.78.0.99 table 9", f"rule {verb} ipproto udp lookup 9"):
+            subprocess.run([*hosts[1].enter, "ip", *command.split()], check=True)
+
+    cut("add")
+    try:
+        writer.send_signal(signal.SIGUSR1)
+        assert reader.wait() != 0 and "ConnectionResetError" in reader.output, reader.describe()
+    finally:
+        cut("del")

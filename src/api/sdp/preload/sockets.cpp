@@ -163,7 +163,7 @@ WEFT_INTERPOSE int getsockopt(int fd, int level, int name, void* value, socklen_
 WEFT_INTERPOSE int ioctl(int fd, unsigned long request, ...) noexcept {
   va_list arguments;
   va_start(arguments, request);
-  int* argument = va_arg(arguments, int*);
+  void* argument = va_arg(arguments, void*);
   va_end(arguments);
   const ssize_t result = with_socket(fd, [&](Guard& guard, Socket& socket) -> ssize_t {
     if (argument == nullptr) return kAskKernel;
@@ -173,11 +173,13 @@ WEFT_INTERPOSE int ioctl(int fd, unsigned long request, ...) noexcept {
       case SIOCOUTQNSD:
       case SIOCATMARK: {
         const ssize_t count = socket.count(guard, request);
-        if (count >= 0) *argument = static_cast<int>(count);
+        const auto value = static_cast<int>(count);
+        if (count >= 0) std::memcpy(argument, &value, sizeof value);  // It may be unaligned.
         return std::min<ssize_t>(count, 0);
       }
       case FIOASYNC:
-        if (*argument != 0 && !socket.takes_sdp_clients())
+        if (constexpr int kOff = 0;
+            std::memcmp(argument, &kOff, sizeof kOff) != 0 && !socket.takes_sdp_clients())
           socket.release(guard, Fallback::kUnsupported);
         return kAskKernel;
       case FIONBIO:

@@ -4,6 +4,11 @@
 #include "api/sdp/socket/poll.h"
 #include "api/sdp/socket/process.h"
 
+// The C library declares that poll() only writes its array.
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
 extern "C" [[noreturn]] void __chk_fail();
 
 namespace weft::sdp {

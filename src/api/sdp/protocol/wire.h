@@ -80,7 +80,7 @@ struct Endpoint {
   os::IpAddress address;
   uint16_t port = 0;
 
-  auto operator<=>(const Endpoint&) const = default;
+  auto operator<=>(const Endpoint&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // What each side tells the other about how it receives.

@@ -20,7 +20,7 @@ class Door final : public Handler {
     Endpoint client;
     os::IpAddress server;
 
-    auto operator<=>(const Caller&) const = default;
+    auto operator<=>(const Caller&) const = default;  // NOLINT(modernize-use-nullptr)
   };
   using Welcome = std::function<void(Request)>;
 

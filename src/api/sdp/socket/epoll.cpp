@@ -124,13 +124,12 @@ int Epoll::control(Guard& guard, int operation, int fd, Socket& socket, const ep
     if (!socket.is_fresh() || (operation != EPOLL_CTL_ADD && entry == nullptr)) return 0;
   } else if (operation != EPOLL_CTL_DEL && event == nullptr) {
     return -EFAULT;
-  } else if (operation < EPOLL_CTL_ADD || operation > EPOLL_CTL_MOD) {
-    return -EINVAL;
-  } else if ((entry != nullptr) == (operation == EPOLL_CTL_ADD)) {
-    return entry != nullptr ? -EEXIST : -ENOENT;
-  } else if (operation == EPOLL_CTL_MOD &&
-             ((event->events | entry->event.events) & EPOLLEXCLUSIVE) != 0) {
-    return -EINVAL;
+  } else {
+    if (operation < EPOLL_CTL_ADD || operation > EPOLL_CTL_MOD) return -EINVAL;
+    if ((entry != nullptr) == (operation == EPOLL_CTL_ADD))
+      return entry != nullptr ? -EEXIST : -ENOENT;
+    if (operation == EPOLL_CTL_MOD && ((event->events | entry->event.events) & EPOLLEXCLUSIVE) != 0)
+      return -EINVAL;
   }
 
   if (operation == EPOLL_CTL_DEL) {

@@ -326,7 +326,7 @@ void Socket::reset(const std::string& why) {
   // The kernel is about to drop what comes before these.
   if (!queues_.incoming.empty() && reads_from_kernel_first()) queues_.incoming.clear();
   const sockaddr nowhere{AF_UNSPEC};
-  connect(fd(), &nowhere, sizeof nowhere);
+  if (connect(fd(), &nowhere, sizeof nowhere) != 0) set_linger({1, 0});  // Then closing resets it.
   ::shutdown(fd(), SHUT_RDWR);  // Fails, but makes reads after the error return end of file.
   decline();
   connection_.reset();
