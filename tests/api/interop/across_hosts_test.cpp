@@ -60,9 +60,9 @@ static void call_another_host(Peer& client) {
 
 using DISABLED_AcrossHosts = ApiTest;
 
-TEST_F(DISABLED_AcrossHosts, Nd2Server) { serve_another_host(*make_nd2_peer()); }
-TEST_F(DISABLED_AcrossHosts, Nd2Client) { call_another_host(*make_nd2_peer()); }
-TEST_F(DISABLED_AcrossHosts, RdmaCmServer) { serve_another_host(*make_rdmacm_peer()); }
-TEST_F(DISABLED_AcrossHosts, RdmaCmClient) { call_another_host(*make_rdmacm_peer()); }
+TEST_F(DISABLED_AcrossHosts, Nd2Server) { serve_another_host(*make_nd2_peer(AF_INET)); }
+TEST_F(DISABLED_AcrossHosts, Nd2Client) { call_another_host(*make_nd2_peer(AF_INET)); }
+TEST_F(DISABLED_AcrossHosts, RdmaCmServer) { serve_another_host(*make_rdmacm_peer(AF_INET)); }
+TEST_F(DISABLED_AcrossHosts, RdmaCmClient) { call_another_host(*make_rdmacm_peer(AF_INET)); }
 
 }  // namespace weft::test
