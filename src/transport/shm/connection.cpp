@@ -30,13 +30,13 @@ void Connection::transmit() {
       requester_.complete_oldest();
     } else if (try_direct(*request)) {
       requester_.complete_oldest();
-    } else if (worth_waiting_for_direct(*request)) {
-      break;
-    } else if (push_records(*request)) {
-      requester_.started();
-      if (!qp_.reliable()) requester_.complete_oldest();
-    } else if (stalled_) {
-      break;
+    } else {
+      if (worth_waiting_for_direct(*request)) break;
+      if (push_records(*request)) {
+        requester_.started();
+        if (!qp_.reliable()) requester_.complete_oldest();
+      }
+      if (stalled_) break;
     }
   }
   if (requester_.incomplete() == 0) bytes_pushed_ = 0;  // A request may fail when half pushed.
