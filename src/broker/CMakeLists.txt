@@ -1,5 +1,5 @@
 weft_layer(weft_broker_protocol
-  SOURCES protocol/fabric_home.cpp protocol/roll.cpp
+  SOURCES protocol/roll.cpp
   USES weft_mad weft_net)
 
 weft_layer(weft_broker_client

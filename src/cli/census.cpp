@@ -20,7 +20,7 @@ ProcessReport& owner_of(const broker::EndpointSummary& endpoint, Census& census)
 }  // namespace
 
 Census take_census() {
-  const auto home = broker::FabricHome::from_environment();
+  const auto home = fabric::Home::from_environment();
   const broker::Survey survey = broker::survey_fabric(home);
   Census census{home.fabric()};
   for (const broker::NodeCard& node : survey.nodes) {

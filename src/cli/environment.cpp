@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "broker/protocol/fabric_home.h"
 #include "cli/installation.h"
 #include "cli/settings.h"
+#include "fabric/home.h"
 #include "os/error.h"
 
 namespace weft::cli {
@@ -120,7 +120,7 @@ std::string asan_options() {
 }  // namespace
 
 Variables weft_variables(const Arguments& arguments) {
-  broker::FabricHome::from_environment();  // Refuses a bad WEFT_FABRIC before the program starts.
+  fabric::Home::from_environment();  // Refuses a bad WEFT_FABRIC before the program starts.
   Variables variables = chosen_settings(arguments);
   const Paths libraries = libraries_for(variables);
   variables["LD_PRELOAD"] = preload_list(libraries);

@@ -6,7 +6,7 @@
 #include <filesystem>
 
 #include "broker/client/installation.h"
-#include "broker/protocol/fabric_home.h"
+#include "fabric/home.h"
 #include "os/error.h"
 
 namespace weft::cli {
@@ -19,9 +19,9 @@ bool suits_loader(const std::string& path) { return path.find_first_of(" :$") ==
 
 // Only this user can change it, which matters since programs will load code through it.
 fs::path link_folder() {
-  auto home = broker::FabricHome::from_environment();
+  auto home = fabric::Home::from_environment();
   if (!suits_loader(home.directory())) {
-    home = {broker::FabricHome::default_directory(), home.fabric()};
+    home = {fabric::Home::default_directory(), home.fabric()};
   }
   home.open_or_create();
   return home.directory();

@@ -60,7 +60,7 @@ Finding probe_libraries() {
 }
 
 Finding probe_runtime_directory() {
-  const auto home = broker::FabricHome::from_environment();
+  const auto home = fabric::Home::from_environment();
   home.open_or_create();
   return {.observation = home.directory() + " is yours alone"};
 }
@@ -73,7 +73,7 @@ Finding probe_broker() {
   directory.allocate_qpn_block();
   return {.observation = os::format("{} for the fabric '{}'",
                                     before.broker_is_running ? "it answers" : "it starts on demand",
-                                    broker::FabricHome::from_environment().fabric())};
+                                    fabric::Home::from_environment().fabric())};
 }
 
 Finding probe_shared_memory() {

@@ -75,9 +75,11 @@ bool Network::has(const os::IpAddress& address) const {
 }
 
 bool Network::is_own(const os::IpAddress& address) const {
-  return address.is_loopback() || address.is_any() ||
-         std::find(host_addresses_.begin(), host_addresses_.end(), address) !=
-             host_addresses_.end();
+  const auto is_among = [&](const std::vector<os::IpAddress>& list) {
+    return std::find(list.begin(), list.end(), address) != list.end();
+  };
+  return address.is_loopback() || address.is_any() || is_among(host_addresses_) ||
+         is_among(invented_addresses_);
 }
 
 bool Network::permits(const os::IpAddress& peer) const {

@@ -32,6 +32,11 @@ class Network {
   // Whether `address` is one of this host's, on any interface.
   bool is_own(const os::IpAddress& address) const;
 
+  // Makes these count as the host's too: the addresses of the fabric's partitions.
+  void set_invented_addresses(std::vector<os::IpAddress> addresses) {
+    invented_addresses_ = std::move(addresses);
+  }
+
   // Whether the settings let packets pass to and from `peer`.
   bool permits(const os::IpAddress& peer) const;
 
@@ -55,6 +60,7 @@ class Network {
   AllowList allowed_;
   std::vector<os::IpAddress> addresses_;
   std::vector<os::IpAddress> host_addresses_;
+  std::vector<os::IpAddress> invented_addresses_;
 };
 
 }  // namespace weft::net

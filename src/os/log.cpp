@@ -1,6 +1,5 @@
 #include "os/log.h"
 
-#include <fcntl.h>
 #include <strings.h>
 #include <unistd.h>
 
@@ -10,7 +9,7 @@
 #include <cstdlib>
 
 #include "os/clock.h"
-#include "os/fd.h"
+#include "os/file.h"
 #include "os/thread.h"
 
 namespace weft::os {
@@ -23,9 +22,13 @@ struct LogSetting {
   std::string_view file;  // The tail of an environment string, so it ends in a zero byte.
 };
 
-void append_line(int fd, std::string_view message) {
-  const std::string line = "weft: " + printable(message) + "\n";
-  [[maybe_unused]] const ssize_t ignored = write(fd, line.data(), line.size());
+std::atomic<void (*)(std::string_view)> error_keeper{nullptr};
+
+std::string line_of(std::string_view message) { return "weft: " + printable(message) + "\n"; }
+
+void print_line(std::string_view message) {
+  const std::string line = line_of(message);
+  [[maybe_unused]] const ssize_t ignored = write(STDERR_FILENO, line.data(), line.size());
 }
 
 LogSetting read_log_setting() {
@@ -43,8 +46,7 @@ LogSetting read_log_setting() {
       return setting;
     }
   }
-  append_line(
-      STDERR_FILENO,
+  print_line(
       format("WEFT_LOG takes off, error, info or debug, then an optional :FILE, not '{}'", value));
   return setting;
 }
@@ -67,8 +69,20 @@ unsigned count_line() {
 
 bool log_enabled(LogLevel level) { return level <= log_setting().level; }
 
+void copy_errors_to(void (*keep)(std::string_view message)) { error_keeper = keep; }
+
+LogLevel level_while_new(uint64_t kind) {
+  static std::array<std::atomic<uint64_t>, 128> seen;
+  for (std::atomic<uint64_t>& slot : seen) {
+    uint64_t held = slot.load(std::memory_order_relaxed);
+    if (held == 0 && slot.compare_exchange_strong(held, kind)) return LogLevel::kError;
+    if (held == kind) break;
+  }
+  return LogLevel::kInfo;
+}
+
 void log_line(LogLevel level, std::string_view message) {
-  if (!log_enabled(level)) return;
+  if (level != LogLevel::kError && !log_enabled(level)) return;
   const LogSetting& setting = log_setting();
   if (setting.level != LogLevel::kDebug) {
     const unsigned line = count_line();
@@ -78,12 +92,13 @@ void log_line(LogLevel level, std::string_view message) {
 
   const NoCancellation no_cancellation;
   const int saved_errno = errno;
-  Fd file;
-  if (!setting.file.empty()) {
-    file = Fd(open(setting.file.data(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600));
+  if (const auto keep = error_keeper.load(); keep != nullptr && level == LogLevel::kError) {
+    keep(message);
   }
-  append_line(file ? file.get() : STDERR_FILENO, message);
-  file.reset();
+  if (log_enabled(level) &&
+      (setting.file.empty() || append_to_file(setting.file.data(), line_of(message)) == 0)) {
+    print_line(message);
+  }
   errno = saved_errno;
 }
 

@@ -1,6 +1,7 @@
 // Messages for the user. WEFT_LOG=LEVEL[:FILE] chooses which ones are written, and where.
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 #include "os/text.h"
@@ -9,8 +10,8 @@ namespace weft::os {
 
 enum class LogLevel {
   kOff,
-  kError,  // Something failed, and the standard error code cannot say why. The default.
-  kInfo,   // A call was refused. Programs probe for capabilities, so this is often harmless.
+  kError,  // Something failed, or the program made a mistake. The default.
+  kInfo,   // What is often harmless: a capability probe is refused, or a datagram dropped.
   kDebug,
 };
 
@@ -19,9 +20,16 @@ bool log_enabled(LogLevel level);
 // Writes "weft: <message>" as one line, at a bounded rate, and leaves errno alone.
 void log_line(LogLevel level, std::string_view message);
 
+// From now on, errors also go to `keep`, whatever the level.
+void copy_errors_to(void (*keep)(std::string_view message));
+
+// kError the first time that it is asked about a `kind` of mistake, and then kInfo. A program
+// that repeats itself so gets one explanation, not a flood.
+LogLevel level_while_new(uint64_t kind);
+
 template <class... Args>
 void log(LogLevel level, fmt::format_string<const Args&...> message, const Args&... arguments) {
-  if (!log_enabled(level)) return;
+  if (level != LogLevel::kError && !log_enabled(level)) return;
   log_line(level, format_erased(message, fmt::make_format_args(arguments...)));
 }
 

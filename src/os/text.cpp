@@ -26,4 +26,11 @@ std::string printable(std::string_view text) {
   return safe;
 }
 
+std::string rounded(double number) {
+  if (number < 999.5) return format("{:.0f}", number);
+  const char* prefix = "kMGTPE";
+  for (number /= 1000; number >= 999.5 && prefix[1] != '\0'; ++prefix) number /= 1000;
+  return format("{:.3g}{}", number, *prefix);
+}
+
 }  // namespace weft::os

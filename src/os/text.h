@@ -19,4 +19,7 @@ std::string format(fmt::format_string<const Args&...> pattern, const Args&... ar
 // `text` with control characters written as \xNN, so that it cannot drive a terminal.
 std::string printable(std::string_view text);
 
+// At most three digits and a prefix, such as 1.66M.
+std::string rounded(double number);
+
 }  // namespace weft::os

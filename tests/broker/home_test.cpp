@@ -12,14 +12,14 @@ using Home = PrivateFabric;
 
 std::string refusal_of(const std::string& directory) {
   setenv("WEFT_RUNTIME_DIR", directory.c_str(), 1);
-  return failure_of([] { FabricHome::from_environment().open_or_create(); }).second;
+  return failure_of([] { fabric::Home::from_environment().open_or_create(); }).second;
 }
 
 TEST_F(Home, RefusesBadFabricNames) {
   for (const std::string& name :
        std::vector<std::string>{"../up", "a/b", ".hidden", "a b", "a\r", std::string(65, 'x')}) {
     setenv("WEFT_FABRIC", name.c_str(), 1);
-    EXPECT_EQ(failure_of([] { FabricHome::from_environment(); }).first, EINVAL) << name;
+    EXPECT_EQ(failure_of([] { fabric::Home::from_environment(); }).first, EINVAL) << name;
   }
 }
 
@@ -27,7 +27,7 @@ TEST_F(Home, DefaultDependsOnlyOnTheUser) {
   unsetenv("WEFT_RUNTIME_DIR");
   setenv("WEFT_FABRIC", "", 1);
   setenv("XDG_RUNTIME_DIR", root_.c_str(), 1);
-  const FabricHome home = FabricHome::from_environment();
+  const fabric::Home home = fabric::Home::from_environment();
   EXPECT_EQ(home.directory(), "/tmp/weft-" + std::to_string(geteuid()));
   EXPECT_EQ(home.fabric(), "default");
 }

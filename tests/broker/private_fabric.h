@@ -36,7 +36,7 @@ inline std::pair<int, std::string> failure_of(const std::function<void()>& actio
 }
 
 inline Link dial() {
-  const FabricHome home = FabricHome::from_environment();
+  const fabric::Home home = fabric::Home::from_environment();
   return Link::dial(home, home.open_or_create());
 }
 

@@ -13,7 +13,7 @@
 #include "abi/guard.h"
 #include "abi/sysfs/contents.h"
 #include "broker/client/installation.h"
-#include "broker/protocol/fabric_home.h"
+#include "fabric/home.h"
 #include "os/random.h"
 #include "os/thread.h"
 
@@ -62,7 +62,7 @@ std::string publish_class_folder(ibv_device* device) {
   std::string everything;
   for (const auto& [name, text] : files) everything.append(name).append(1, '\0').append(text);
 
-  const auto home = broker::FabricHome::from_environment();
+  const auto home = fabric::Home::from_environment();
   home.open_or_create();
   std::string folder =
       os::format("{}/sysfs-{:016x}", home.directory(), std::hash<std::string>{}(everything));

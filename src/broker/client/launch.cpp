@@ -78,7 +78,7 @@ void run_launch_plan(LaunchPlan& plan) {
 
 }  // namespace
 
-void launch_broker(const FabricHome& home, os::Time deadline) {
+void launch_broker(const fabric::Home& home, os::Time deadline) {
   const std::string program = find_private_file("weft-broker");
   auto [ours, theirs] = os::make_socket_pair();
   const std::string report_socket = os::format("{}", theirs.get());

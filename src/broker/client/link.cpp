@@ -28,7 +28,7 @@ constexpr auto kDialInterval = std::chrono::milliseconds(2);
   os::fail(code, "cannot talk to the broker: {}", os::describe_errno(code));
 }
 
-sockaddr_un broker_address(const FabricHome& home, const os::Fd& directory) {
+sockaddr_un broker_address(const fabric::Home& home, const os::Fd& directory) {
   sockaddr_un address{.sun_family = AF_UNIX};
   std::string path = home.directory() + "/" + home.socket_name();
   if (path.size() >= sizeof address.sun_path) {
@@ -39,7 +39,7 @@ sockaddr_un broker_address(const FabricHome& home, const os::Fd& directory) {
 }
 
 // Raw system calls, which the SDP preload does not see.
-os::Fd connect_to_broker(const FabricHome& home, const os::Fd& directory) {
+os::Fd connect_to_broker(const fabric::Home& home, const os::Fd& directory) {
   os::Fd socket(static_cast<int>(
       os::check(syscall(SYS_socket, AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
                 "create a socket for the broker")));
@@ -61,7 +61,7 @@ os::Fd connect_to_broker(const FabricHome& home, const os::Fd& directory) {
 
 }  // namespace
 
-Link Link::dial(const FabricHome& home, const os::Fd& directory) {
+Link Link::dial(const fabric::Home& home, const os::Fd& directory) {
   Link link;
   link.socket_ = connect_to_broker(home, directory);
   if (!link) return link;
@@ -114,7 +114,7 @@ Reader Link::await_reply() {
 
 Member::Member(Hooks hooks)
     : hooks_(std::move(hooks)),
-      home_(FabricHome::from_environment()),
+      home_(fabric::Home::from_environment()),
       id_(static_cast<ClientId>(os::unpredictable_number() % kClientIds)) {}
 
 void Member::with_link(const std::function<void(Link&)>& exchange) {

@@ -7,9 +7,9 @@
 
 #include "broker/client/directory.h"
 #include "broker/protocol/codec.h"
-#include "broker/protocol/fabric_home.h"
 #include "broker/protocol/messages.h"
 #include "broker/protocol/roll.h"
+#include "fabric/home.h"
 #include "os/clock.h"
 #include "os/fd.h"
 
@@ -20,7 +20,7 @@ class Link {
  public:
   Link() = default;
   // Empty if no broker is listening.
-  static Link dial(const FabricHome& home, const os::Fd& directory);
+  static Link dial(const fabric::Home& home, const os::Fd& directory);
 
   explicit operator bool() const { return static_cast<bool>(socket_); }
   int socket() const { return socket_.get(); }
@@ -91,7 +91,7 @@ class Member {
   void rejoin_network();
 
   Hooks hooks_;
-  FabricHome home_;
+  fabric::Home home_;
   ClientId id_;
   Roll roll_;
   Link link_;

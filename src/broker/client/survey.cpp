@@ -22,7 +22,7 @@ Survey survey_through(Link& link) {
 
 }  // namespace
 
-Survey survey_fabric(const FabricHome& home) {
+Survey survey_fabric(const fabric::Home& home) {
   const os::Fd directory = home.open_if_present();
   if (!directory) return {};
   try {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "broker/client/directory.h"
-#include "broker/protocol/fabric_home.h"
 #include "broker/protocol/messages.h"
+#include "fabric/home.h"
 
 namespace weft::broker {
 
@@ -19,7 +19,7 @@ struct Survey {
 };
 
 // Neither starts a broker nor keeps one alive. Throws os::Error.
-Survey survey_fabric(const FabricHome& home = FabricHome::from_environment());
+Survey survey_fabric(const fabric::Home& home = fabric::Home::from_environment());
 
 std::optional<NodeCard> fetch_node_card(Link& link, const FindNode& query);
 

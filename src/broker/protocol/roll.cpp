@@ -46,7 +46,7 @@ bool is_locked(const os::Fd& file, off_t byte) {
 
 }  // namespace
 
-Roll::Roll(const FabricHome& home, const os::Fd& directory)
+Roll::Roll(const fabric::Home& home, const os::Fd& directory)
     : file_(openat(directory.get(), home.roll_name().c_str(),
                    O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR)) {
   if (!file_) os::fail_with_errno(os::format("open {}/{}", home.directory(), home.roll_name()));

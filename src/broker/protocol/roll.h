@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <set>
 
-#include "broker/protocol/fabric_home.h"
 #include "broker/protocol/numbers.h"
+#include "fabric/home.h"
 #include "os/fd.h"
 
 namespace weft::broker {
@@ -16,7 +16,7 @@ namespace weft::broker {
 class Roll {
  public:
   Roll() = default;
-  Roll(const FabricHome& home, const os::Fd& directory);
+  Roll(const fabric::Home& home, const os::Fd& directory);
 
   bool try_to_become_broker();
   bool has_broker() const;

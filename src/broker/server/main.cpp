@@ -68,7 +68,7 @@ void report(os::Fd& socket, int error, const std::string& reason) {
 int run_broker(const char* directory, const char* fabric) {
   os::Fd report_socket(kReportFd);
   try {
-    const auto office = Office::try_to_take(FabricHome(directory, fabric));
+    const auto office = Office::try_to_take(fabric::Home(directory, fabric));
     report(report_socket, 0, "");
     if (office) Server(*office).run();
     return EXIT_SUCCESS;

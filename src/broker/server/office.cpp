@@ -9,7 +9,7 @@
 
 namespace weft::broker {
 
-std::unique_ptr<Office> Office::try_to_take(const FabricHome& home) {
+std::unique_ptr<Office> Office::try_to_take(const fabric::Home& home) {
   os::Fd directory = home.open_or_create();
   for (;;) {
     Roll roll(home, directory);
@@ -21,7 +21,7 @@ std::unique_ptr<Office> Office::try_to_take(const FabricHome& home) {
   }
 }
 
-Office::Office(FabricHome home, os::Fd directory, Roll roll)
+Office::Office(fabric::Home home, os::Fd directory, Roll roll)
     : home_(std::move(home)),
       directory_(std::move(directory)),
       roll_(std::move(roll)),

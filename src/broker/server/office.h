@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "broker/protocol/fabric_home.h"
 #include "broker/protocol/roll.h"
+#include "fabric/home.h"
 #include "os/fd.h"
 
 namespace weft::broker {
@@ -12,9 +12,9 @@ namespace weft::broker {
 class Office {
  public:
   // Null if another process holds it. Changes the current directory.
-  static std::unique_ptr<Office> try_to_take(const FabricHome& home);
+  static std::unique_ptr<Office> try_to_take(const fabric::Home& home);
 
-  Office(FabricHome home, os::Fd directory, Roll roll);
+  Office(fabric::Home home, os::Fd directory, Roll roll);
   Office(const Office&) = delete;
   Office& operator=(const Office&) = delete;
   // Leaves no file behind, unless clients live on.
@@ -24,7 +24,7 @@ class Office {
   const Roll& roll() const { return roll_; }
 
  private:
-  FabricHome home_;
+  fabric::Home home_;
   os::Fd directory_;
   Roll roll_;
   os::Fd listener_;

@@ -1,26 +1,31 @@
-// Where a fabric's broker is found: two files in a directory that belongs to the user.
+// Where a fabric keeps its files: in a directory that belongs to the user.
 #pragma once
 
 #include <string>
 
 #include "os/fd.h"
 
-namespace weft::broker {
+namespace weft::fabric {
 
-class FabricHome {
+class Home {
  public:
   // Throws if `fabric` is not a valid name. `directory` is absolute.
-  FabricHome(std::string directory, std::string fabric);
+  Home(std::string directory, std::string fabric);
 
   // From WEFT_RUNTIME_DIR and WEFT_FABRIC. The default directory depends on nothing but the user,
   // so that every terminal, service and cron job finds the same one.
-  static FabricHome from_environment();
+  static Home from_environment();
   static std::string default_directory();
 
   const std::string& directory() const { return directory_; }
   const std::string& fabric() const { return fabric_; }
   std::string socket_name() const { return fabric_ + ".socket"; }
   std::string roll_name() const { return fabric_ + ".lock"; }
+
+  // The absolute path of the fabric's file with this ending.
+  std::string path_of(const std::string& ending) const {
+    return directory_ + "/" + fabric_ + "." + ending;
+  }
 
   // Both throw unless it is a real directory that only this user can change.
   os::Fd open_or_create() const;
@@ -31,4 +36,4 @@ class FabricHome {
   std::string fabric_;
 };
 
-}  // namespace weft::broker
+}  // namespace weft::fabric

@@ -1,4 +1,4 @@
-#include "broker/protocol/fabric_home.h"
+#include "fabric/home.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -7,11 +7,11 @@
 #include <algorithm>
 #include <cerrno>
 #include <climits>
-#include <cstdlib>
 
 #include "os/error.h"
+#include "os/parse.h"
 
-namespace weft::broker {
+namespace weft::fabric {
 namespace {
 
 constexpr size_t kMaxFabricName = 64;
@@ -23,11 +23,6 @@ bool is_fabric_name(const std::string& name) {
   };
   return !name.empty() && name.size() <= kMaxFabricName && name[0] != '.' &&
          std::all_of(name.begin(), name.end(), allowed);
-}
-
-std::string setting_or(const char* name, const char* fallback) {
-  const char* value = secure_getenv(name);
-  return value != nullptr && *value != '\0' ? value : fallback;
 }
 
 std::string absolute_directory(std::string path) {
@@ -46,7 +41,7 @@ std::string absolute_directory(std::string path) {
 
 }  // namespace
 
-FabricHome::FabricHome(std::string directory, std::string fabric)
+Home::Home(std::string directory, std::string fabric)
     : directory_(std::move(directory)), fabric_(std::move(fabric)) {
   if (!is_fabric_name(fabric_)) {
     os::fail(EINVAL,
@@ -56,19 +51,20 @@ FabricHome::FabricHome(std::string directory, std::string fabric)
   }
 }
 
-std::string FabricHome::default_directory() {
+std::string Home::default_directory() {
   // Containers with a read-only root still have /dev/shm.
   const char* parent = faccessat(AT_FDCWD, "/tmp", W_OK, AT_EACCESS) == 0 ? "/tmp" : "/dev/shm";
   return os::format("{}/weft-{}", parent, geteuid());
 }
 
-FabricHome FabricHome::from_environment() {
-  const std::string chosen = setting_or("WEFT_RUNTIME_DIR", "");
+Home Home::from_environment() {
+  const std::string chosen = os::setting("WEFT_RUNTIME_DIR");
+  const std::string fabric = os::setting("WEFT_FABRIC");
   return {chosen.empty() ? default_directory() : absolute_directory(chosen),
-          setting_or("WEFT_FABRIC", "default")};
+          fabric.empty() ? "default" : fabric};
 }
 
-os::Fd FabricHome::open_or_create() const {
+os::Fd Home::open_or_create() const {
   if (os::Fd directory = open_if_present()) return directory;
   if (mkdir(directory_.c_str(), S_IRWXU) == 0) {
     chmod(directory_.c_str(), S_IRWXU);  // Whatever the umask.
@@ -80,7 +76,7 @@ os::Fd FabricHome::open_or_create() const {
   return directory;
 }
 
-os::Fd FabricHome::open_if_present() const {
+os::Fd Home::open_if_present() const {
   os::Fd directory(open(directory_.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
   if (!directory) {
     const int code = errno;
@@ -101,4 +97,4 @@ os::Fd FabricHome::open_if_present() const {
   return directory;
 }
 
-}  // namespace weft::broker
+}  // namespace weft::fabric

@@ -1,0 +1,46 @@
+#include "fabric/tenancy.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "os/error.h"
+#include "os/file.h"
+
+namespace weft::fabric {
+
+// No fabric's name has an '@', so no other fabric has this file.
+Tenancy::Tenancy(const Home& home, const std::string& partition)
+    : path_(home.path_of("@" + partition)),
+      file_(os::check(
+          open(path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, S_IRUSR | S_IWUSR),
+          "open " + path_)) {
+  file_.close_on_fork();
+  fchmod(file_.get(), S_IRUSR | S_IWUSR);  // Whatever the umask.
+  os::check(ftruncate(file_.get(), sizeof *wire_free_at_), "size " + path_);
+  wire_free_at_ = decltype(wire_free_at_)(file_);
+}
+
+void Tenancy::move_in() {
+  // Bookings end with those who made them, and the clock itself with a reboot.
+  if (os::lock_file(file_, LOCK_EX | LOCK_NB)) *wire_free_at_ = os::Time{};
+  os::lock_file(file_, LOCK_SH);
+}
+
+bool Tenancy::try_to_demolish() {
+  if (!os::lock_file(file_, LOCK_EX | LOCK_NB)) return false;
+  unlink(path_.c_str());
+  return true;
+}
+
+os::Time Tenancy::book_wire(os::Time earliest, os::Duration length) {
+  os::Time free_at = *wire_free_at_;
+  while (!wire_free_at_->compare_exchange_weak(free_at, std::max(free_at, earliest) + length)) {
+  }
+  return std::max(free_at, earliest) + length;
+}
+
+}  // namespace weft::fabric

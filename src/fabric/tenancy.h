@@ -1,0 +1,33 @@
+// What the processes of one partition share: a small file, whose locks show that the partition is
+// in use, and which holds the clock of its transmit cap.
+#pragma once
+
+#include <atomic>
+#include <string>
+
+#include "fabric/home.h"
+#include "os/clock.h"
+#include "os/shared_memory.h"
+
+namespace weft::fabric {
+
+class Tenancy {
+ public:
+  Tenancy(const Home& home, const std::string& partition);
+
+  // Keeps the partition from being deleted for as long as this object lives.
+  void move_in();
+  // Deletes the file, and returns true; unless a process has moved in.
+  bool try_to_demolish();
+
+  // Books the partition's wire for `length`, from `earliest` or as soon after as it is free.
+  // Returns the end of that time.
+  os::Time book_wire(os::Time earliest, os::Duration length);
+
+ private:
+  std::string path_;
+  os::Fd file_;
+  os::Shared<std::atomic<os::Time>> wire_free_at_;
+};
+
+}  // namespace weft::fabric

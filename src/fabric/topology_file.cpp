@@ -1,0 +1,138 @@
+#include "fabric/topology_file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <vector>
+
+#include "os/error.h"
+#include "os/file.h"
+#include "os/parse.h"
+
+namespace weft::fabric {
+namespace {
+
+constexpr std::string_view kMagic = "weft-partitions";
+constexpr unsigned kFormatVersion = 1;
+
+using Words = std::vector<std::string_view>;
+
+std::string topology_path(const Home& home) { return home.path_of("partitions"); }
+
+Words words_of(std::string_view line) {
+  Words words;
+  for (line = os::trimmed(os::take_until(line, '#')); !line.empty(); line = os::trimmed(line)) {
+    words.push_back(line.substr(0, line.find_first_of(" \t")));
+    line.remove_prefix(words.back().size());
+  }
+  return words;
+}
+
+void check_heading(const Words& words) {
+  unsigned version = 0;
+  if (words.size() != 2 || !os::same_word(words[0], kMagic) ||
+      !os::parse_number(words[1], version)) {
+    os::fail(EINVAL, "it must start with '{} {}', in UTF-8", kMagic, kFormatVersion);
+  }
+  if (version != kFormatVersion) {
+    os::fail(EINVAL, "it is of version {}, and this weft reads version {}", version,
+             kFormatVersion);
+  }
+}
+
+void apply_line(const Words& words, Topology& topology) {
+  const auto is = [&](std::string_view keyword, size_t operands) {
+    return words.size() == operands + 1 && os::same_word(words[0], keyword);
+  };
+  if (is("partition", 1)) {
+    topology.create(words[1]);
+  } else if (is("address", 2)) {
+    topology.bind(words[1], parse_address(words[2]));
+  } else if (is("cap", 2)) {
+    if (!os::parse_number(words[2], topology.at(words[1]).transmit_cap)) {
+      os::fail(EINVAL, "a cap is a number of bytes a second, not '{}'", words[2]);
+    }
+  } else if (is("cut", 2)) {
+    topology.set_cut(words[1], words[2], true);
+  } else if (is("down", 1)) {
+    topology.at(words[1]).port_down = true;
+  } else if (is("removed", 1)) {
+    topology.at(words[1]).device_removed = true;
+  } else {
+    os::fail(
+        EINVAL,
+        "expected partition NAME, address NAME IP, cap NAME BYTES, cut NAME NAME, down NAME or "
+        "removed NAME");
+  }
+}
+
+}  // namespace
+
+std::string format_topology(const Topology& topology) {
+  std::string text = os::format("{} {}\n", kMagic, kFormatVersion);
+  for (const Partition& partition : topology.partitions()) {
+    const std::string& name = partition.name;
+    if (!partition.is_host()) text += os::format("partition {}\n", name);
+    for (const os::IpAddress& address : partition.addresses) {
+      text += os::format("address {} {}\n", name, address.to_string());
+    }
+    if (partition.transmit_cap != 0)
+      text += os::format("cap {} {}\n", name, partition.transmit_cap);
+    if (partition.port_down) text += os::format("down {}\n", name);
+    if (partition.device_removed) text += os::format("removed {}\n", name);
+  }
+  for (const auto& [one, other] : topology.cuts()) text += os::format("cut {} {}\n", one, other);
+  return text;
+}
+
+Topology parse_topology(std::string_view text) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  const char line_end = text.find('\n') != text.npos ? '\n' : '\r';
+  Topology topology;
+  bool has_heading = false;
+  for (unsigned number = 1; !text.empty(); ++number) {
+    const Words words = words_of(os::take_until(text, line_end));
+    if (words.empty()) continue;
+    try {
+      if (std::exchange(has_heading, true)) {
+        apply_line(words, topology);
+      } else {
+        check_heading(words);
+      }
+    } catch (const os::Error& error) {
+      os::fail(EBADMSG, "line {}: {}", number, error.what());
+    }
+  }
+  return topology;
+}
+
+Topology load_topology(const Home& home) {
+  const std::string path = topology_path(home);
+  const std::optional<std::string> text = os::read_file(path);
+  if (!text) return {};
+  home.open_if_present();  // Refuses a directory in which somebody else could have put the file.
+  try {
+    return parse_topology(*text);
+  } catch (const os::Error& error) {
+    os::fail(error.code(), "{}: {}", path, error.what());
+  }
+}
+
+void edit_topology(const Home& home, const std::function<void(Topology&)>& change) {
+  const os::Fd directory(os::check(openat(home.open_or_create().get(), ".", O_RDONLY | O_CLOEXEC),
+                                   "open " + home.directory()));
+  os::lock_file(directory, LOCK_EX);
+  Topology topology = load_topology(home);
+  change(topology);
+  if (topology.is_plain()) {
+    unlink(topology_path(home).c_str());
+  } else {
+    os::replace_file(topology_path(home), format_topology(topology));
+  }
+}
+
+}  // namespace weft::fabric

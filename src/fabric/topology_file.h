@@ -1,0 +1,23 @@
+// The file in which a topology outlives the broker. docs/cluster.md describes the format.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "fabric/home.h"
+#include "fabric/topology.h"
+
+namespace weft::fabric {
+
+std::string format_topology(const Topology& topology);
+// Throws os::Error, naming the line.
+Topology parse_topology(std::string_view text);
+
+// A fabric with no file is one healthy host.
+Topology load_topology(const Home& home);
+
+// Loads, changes and saves, while no other process does. If `change` throws, nothing is saved.
+void edit_topology(const Home& home, const std::function<void(Topology&)>& change);
+
+}  // namespace weft::fabric
