@@ -8,6 +8,8 @@ namespace weft::engine {
 namespace {
 
 void publish(KeyRecord& record, uint32_t key, const Grant& grant) {
+  // Whoever reads part of this grant must then see that the slot's old key has gone.
+  std::atomic_thread_fence(std::memory_order_release);
   record.grant = grant;
   record.key.store(key, std::memory_order_release);
 }

@@ -13,6 +13,14 @@ namespace {
 
 constexpr size_t kLongRunBytes = 8 * 1024;
 
+// The kernel puts no barrier between iovecs, so only x86's own ordering makes others see them in
+// turn.
+#if defined(__x86_64__)
+constexpr bool kKernelKeepsTailLast = true;
+#else
+constexpr bool kKernelKeepsTailLast = false;
+#endif
+
 // The kernel copies one iovec after another. This cuts the tail off the last into one of its own.
 class TailLast {
  public:
@@ -49,6 +57,9 @@ bool PeerMemory::pid_works() {
 
 bool PeerMemory::copy(Direction direction, const engine::Buffers& local, uint64_t address,
                       bool protection_checked) {
+  if (direction == Direction::kToPeer && !kKernelKeepsTailLast &&
+      local.size() > engine::kWriteTailBytes)
+    return false;
   const auto all = static_cast<long>(local.size());
   const bool descriptor_usable = address_space_ && protection_checked;
   // A dead peer's pid may be somebody else's by now.
