@@ -59,7 +59,10 @@ def bottleneck(lab: Lab) -> Network:
 
 
 def four_to_one(lab: Lab) -> float:
-    """The mean sender's rate. Any QP error fails its program, and so the measurement."""
+    """The mean sender's rate. Any QP error fails its program, and so the measurement.
+
+    perftest serves one client, so the receiving host runs four servers behind its one link.
+    """
     count = 500
     receiver, *senders = lab.once("bottleneck", lambda: bottleneck(lab)).hosts
     ports = [lab.sandbox.free_port() for _ in senders]

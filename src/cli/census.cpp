@@ -26,6 +26,7 @@ Census take_census() {
   for (const broker::NodeCard& node : survey.nodes) {
     census.processes.push_back({node.pid, node.program, shm::inspect(node)});
   }
+  census.management_packets_dropped = survey.management_packets_dropped;
   for (const broker::EndpointSummary& endpoint : survey.endpoints) {
     ProcessReport& owner = owner_of(endpoint, census);
     if (endpoint.state == "listening") {

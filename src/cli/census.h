@@ -24,6 +24,7 @@ struct ProcessReport {
 struct Census {
   std::string fabric;
   std::vector<ProcessReport> processes;  // In order of pid.
+  uint64_t management_packets_dropped = 0;
 };
 
 // Neither starts a broker nor keeps one alive.

@@ -121,7 +121,8 @@ Json process_json(const ProcessReport& process) {
 
 std::string to_json(const Census& census) {
   const Json json{{"fabric", census.fabric},
-                  {"processes", array_of(census.processes, process_json)}};
+                  {"processes", array_of(census.processes, process_json)},
+                  {"management_packets_dropped", census.management_packets_dropped}};
   // A program's name is any bytes at all.
   return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }

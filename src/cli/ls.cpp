@@ -115,6 +115,9 @@ int list_fabric(const Arguments& arguments) {
   } else {
     print_tables(census);
     print_sdp_tables(census);
+    if (const uint64_t dropped = census.management_packets_dropped; dropped != 0) {
+      print("\nConnection management packets dropped: {}\n", dropped);
+    }
   }
   return 0;
 }

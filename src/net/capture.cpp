@@ -10,6 +10,7 @@
 
 #include <cerrno>
 #include <cstring>
+#include <thread>
 
 #include "os/error.h"
 #include "os/log.h"
@@ -42,8 +43,8 @@ constexpr size_t kCookedHeaderBytes = 16;
 
 os::Fd open_capture(const std::string& path) {
   // It holds the program's data and keys, so only the user may read it.
-  os::Fd file(os::check(open(path.c_str(), O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600),
-                        "open the capture file " + path));
+  constexpr int kFlags = O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
+  os::Fd file(os::check(open(path.c_str(), kFlags, 0600), "open the capture file " + path));
   file.close_on_fork();
   struct stat status {};
   if (fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
@@ -52,12 +53,22 @@ os::Fd open_capture(const std::string& path) {
   return file;
 }
 
-// Keeps other processes out while the file's header is looked at. It is independent of flock(),
-// by which writers show that they are there.
-void lock_header(const os::Fd& file, short type) {
+bool set_header_lock(const os::Fd& file, short type) {
   struct flock range {};
   range.l_type = type;
-  while (fcntl(file.get(), F_OFD_SETLKW, &range) != 0 && errno == EINTR) {
+  // Any other failure means a file system without locks.
+  return fcntl(file.get(), F_OFD_SETLK, &range) == 0 || (errno != EAGAIN && errno != EACCES);
+}
+
+// Keeps other processes out while the file's header is looked at. It is independent of flock(),
+// by which writers show that they are there. The holder may be stopped, and the caller may be the
+// broker, so the wait is bounded.
+void lock_header(const os::Fd& file, const std::string& path) {
+  const os::Time limit = os::now() + std::chrono::seconds(2);
+  while (!set_header_lock(file, F_WRLCK)) {
+    if (os::now() > limit)
+      os::fail(EBUSY, "cannot capture to {}: another process has locked it", path);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
 
@@ -66,7 +77,7 @@ void lock_header(const os::Fd& file, short type) {
 CaptureFile::CaptureFile(const std::string& path) : path_(path) {
   const os::NoCancellation no_cancellation;
   file_ = open_capture(path);
-  lock_header(file_, F_WRLCK);
+  lock_header(file_, path);
   flock(file_.get(), LOCK_SH | LOCK_NB);
   const PcapFileHeader ours;
   PcapFileHeader found;
@@ -76,12 +87,12 @@ CaptureFile::CaptureFile(const std::string& path) : path_(path) {
   } else if (length != sizeof found || found != ours) {
     os::fail(EEXIST, "cannot capture to {}: it exists, and weft did not write it", path);
   }
-  lock_header(file_, F_UNLCK);
+  set_header_lock(file_, F_UNLCK);
 }
 
 void CaptureFile::start_afresh(const std::string& path) {
   const CaptureFile capture(path);
-  lock_header(capture.file_, F_WRLCK);
+  lock_header(capture.file_, path);
   if (flock(capture.file_.get(), LOCK_EX | LOCK_NB) != 0) return;
   os::check(ftruncate(capture.file_.get(), sizeof(PcapFileHeader)), "empty " + path);
   flock(capture.file_.get(), LOCK_UN);

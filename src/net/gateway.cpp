@@ -17,6 +17,7 @@ class SharedPort {
  public:
   SharedPort(Pool opened, const Network& network, os::Poller& poller, uint64_t tag)
       : pool(std::move(opened)), link(pool.socket(kBrokerSlot), network), poller_(poller) {
+    link.never_wait();  // The broker serves others too, and the CM sends again what is lost.
     poller_.add(link.fd(), tag);
     taken_slots.set(kBrokerSlot);
   }
@@ -137,6 +138,7 @@ void Gateway::deliver(const SharedPort& port, const Train& train,
   for (const auto& member : members()) {
     if (member->port_.get() == &port && member->network_.permits(envelope.source)) via = member;
   }
+  if (train.bytes.empty()) drop(envelope.source, "it is empty");
   Inspector inspector(train);
   for (size_t index = 0; index < train.size(); ++index) {
     wire::Packet packet;
@@ -145,11 +147,14 @@ void Gateway::deliver(const SharedPort& port, const Train& train,
         packet.qkey == wire::kManagementQkey && packet.payload.size() == kMadBytes) {
       handle({envelope.destination, envelope.source, packet.payload, *via});
     } else {
-      ++dropped_;
-      os::log(os::LogLevel::kDebug, "QP 1 dropped a packet from {}{}", envelope.source.to_string(),
-              via ? "" : ", which --allow leaves out");
+      drop(envelope.source, via ? "it is no intact management datagram" : "--allow leaves it out");
     }
   }
+}
+
+void Gateway::drop(const os::IpAddress& sender, std::string_view reason) {
+  ++dropped_;
+  os::log(os::LogLevel::kDebug, "QP 1 dropped a packet from {}: {}", sender.to_string(), reason);
 }
 
 os::Time Gateway::deadline() const {

@@ -81,6 +81,7 @@ class Gateway {
 
   // Packets that were malformed, damaged, not for QP 1, or from a peer that no member permits.
   uint64_t dropped() const { return dropped_; }
+  void drop(const os::IpAddress& sender, std::string_view reason);
 
  private:
   std::vector<std::shared_ptr<Membership>> members() const;

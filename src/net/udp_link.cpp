@@ -136,7 +136,7 @@ size_t UdpLink::send_batch(std::span<const Train> trains) {
   }
 
   const long sent = syscall(SYS_sendmmsg, socket_with_port(port), headers.data(), count,
-                            is_congested_ ? MSG_DONTWAIT : 0);
+                            may_wait_ && !is_congested_ ? 0 : MSG_DONTWAIT);
   const int error = sent > 0 ? 0 : errno;
   is_congested_ = error == EAGAIN;
   if (sent > 0) return sent;

@@ -33,6 +33,9 @@ class UdpLink final : public Link {
   // Sends each packet by itself from now on, as it does once the kernel has refused a train.
   void disable_segmentation() { segmentation_ = false; }
 
+  // From now on a full send buffer loses the packet at once, instead of after a short wait.
+  void never_wait() { may_wait_ = false; }
+
   // Throws away what has arrived so far.
   void discard_backlog();
 
@@ -66,6 +69,7 @@ class UdpLink final : public Link {
   bool segmentation_;
   int reported_error_ = 0;
   bool was_idle_ = true;
+  bool may_wait_ = true;
   bool is_congested_ = false;  // Waiting for room has not helped.
   std::array<uint16_t, kPoolSlots> source_ports_{};
   std::map<uint16_t, os::Fd> sending_sockets_;

@@ -1,4 +1,5 @@
 // Real sockets, on a private port of loopback.
+#include <fcntl.h>
 #include <gtest/gtest.h>
 #include <poll.h>
 #include <unistd.h>
@@ -90,6 +91,14 @@ TEST_F(Sockets, WritersShareACapture) {
 TEST_F(Sockets, ACaptureLeavesOtherFilesAlone) {
   std::ofstream(path) << "a file that the user would miss, longer than a header";
   EXPECT_THROW(CaptureFile::start_afresh(path), os::Error);
+}
+
+TEST_F(Sockets, ACaptureThatStaysLockedIsRefused) {
+  const os::Fd holder(open(path.c_str(), O_RDWR | O_CREAT, 0600));
+  struct flock range {};
+  range.l_type = F_WRLCK;
+  ASSERT_EQ(fcntl(holder.get(), F_OFD_SETLK, &range), 0);
+  EXPECT_THROW(CaptureFile{path}, os::Error);
 }
 
 TEST(Gateway, CarriesManagementDatagramsAndDropsTheRest) {

@@ -17,6 +17,7 @@ Survey survey_through(Link& link) {
        page = link.call(ListEndpoints{page.next})) {
     survey.endpoints.insert(survey.endpoints.end(), page.endpoints.begin(), page.endpoints.end());
   }
+  survey.management_packets_dropped = link.call(CountDrops{});
   return survey;
 }
 

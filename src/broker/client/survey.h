@@ -16,6 +16,7 @@ struct Survey {
   bool broker_is_running = false;
   std::vector<NodeCard> nodes;             // Every process that has the device open.
   std::vector<EndpointSummary> endpoints;  // Listeners and connections.
+  uint64_t management_packets_dropped = 0;
 };
 
 // Neither starts a broker nor keeps one alive. Throws os::Error.

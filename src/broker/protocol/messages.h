@@ -41,6 +41,7 @@ enum class RequestType : uint16_t {
   kChangeMembership,
   kListMembers,
   kListEndpoints,
+  kCountDrops,
   kSuggestPorts,
   kBind,
   kListen,
@@ -169,6 +170,12 @@ struct ListEndpoints {
   using Reply = EndpointPage;
   uint64_t from = 0;
   void fields(auto& visit) { visit(from); }
+};
+
+// How many packets for QP 1 the broker has dropped.
+struct CountDrops : Nothing {
+  static constexpr auto kType = RequestType::kCountDrops;
+  using Reply = uint64_t;
 };
 
 }  // namespace weft::broker

@@ -45,11 +45,12 @@ bool hears(const Client& client, const cm::Path& path, const net::Membership* ar
 
 }  // namespace
 
-void CmService::receive(const net::IncomingMad& mad) {
+bool CmService::receive(const net::IncomingMad& mad) {
   const auto message = wire::decode_mad(mad.bytes);
-  if (!message) return;
+  if (!message) return false;
   machine_.handle_message(os::now(), {true, mad.local, mad.remote}, *message);
   pump(&mad.via);
+  return true;
 }
 
 os::Time CmService::next_deadline() const {

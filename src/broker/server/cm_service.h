@@ -38,7 +38,7 @@ class CmService {
   // For when every survivor is back: ends the connections of those that died with the last broker.
   void end_orphans();
 
-  void receive(const net::IncomingMad& mad);
+  bool receive(const net::IncomingMad& mad);  // False if it is not understood.
   os::Time next_deadline() const;
   void handle_deadline();
 

@@ -92,7 +92,7 @@ void Server::handle(uint64_t tag) {
   } else if (tag == kNetworkTag) {
     // What arrives before the survivors are back would be refused; dropped, it is sent again.
     gateway_.receive([this](const net::IncomingMad& mad) {
-      if (!is_recovering()) cm_.receive(mad);
+      if (!is_recovering() && !cm_.receive(mad)) gateway_.drop(mad.remote, "it is no CM message");
     });
   } else if (tag != kOutboxTag) {
     serve(static_cast<int>(tag));
@@ -191,6 +191,7 @@ Server::Answer Server::answer(Client& client, RequestType type, Reader& request,
     case RequestType::kHello: welcome(client, request.read<Hello>()); return {};
     case RequestType::kFindNode: return describe_node(request.read<FindNode>());
     case RequestType::kListEndpoints: return {encode(cm_.list(request.read<ListEndpoints>().from))};
+    case RequestType::kCountDrops: return {encode(gateway_.dropped())};
     default: break;
   }
   if (!client.id) os::fail(EPROTO, "only members may ask that");

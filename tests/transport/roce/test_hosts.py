@@ -62,6 +62,24 @@ def test_processes_share_the_port(sandbox, hosts):
         assert "200 iters in" in process.finish()
 
 
+def test_four_senders_into_one_process_through_a_bottleneck(sandbox):
+    if not Network.available():
+        pytest.skip("network namespaces need root")
+    size, count, port = 60_000, 100, sandbox.free_port()
+    command = f"ucmatose -S {size} -C {count} -p {port}"
+    with Network(5) as network:
+        receiver, *senders = network.hosts
+        network.throttle(receiver, "1gbit")
+        server = sandbox.serve(f"{command} -c 4", port, "rdma", host=receiver, flags=NET,
+                               env=roce.REPORTING)
+        clients = [sandbox.start(f"{command} -s {receiver.address}", host=sender, flags=NET)
+                   for sender in senders]
+        for process in server, *clients:
+            assert "return status 0" in process.finish()
+    assert all("weft:" not in client.output for client in clients), "a QP failed"
+    assert f"received {4 * count} ({4 * count * size} B)" in server.output
+
+
 def test_peers_on_one_host_take_shared_memory_unless_told(sandbox, hosts):
     here = [hosts[0], hosts[0]]
     assert roce.totals(rping(sandbox, here, hosts[0].address)[1])["packets_sent"] == 0
@@ -129,6 +147,16 @@ def test_bad_packets_are_counted_and_dropped(sandbox, hosts, allowed, counted):
     server.wait_until(lambda: counted.items() <= listed_counters(sandbox, hosts[0], server).items(),
                       f"the counters {counted}")
     assert server.status is None
+
+
+def test_bad_management_packets_are_counted(sandbox, hosts):
+    server, _ = waiting_server(sandbox, hosts[0])
+    before = sandbox.listing(hosts[0])["management_packets_dropped"]
+    # Empty, cut short, and with a wrong ICRC.
+    send_datagrams(hosts[1], hosts[0].address, "", "6400ffff00000001", f"6400ffff00000001{0:032}")
+    server.wait_until(lambda: sandbox.listing(hosts[0])["management_packets_dropped"] == before + 3,
+                      "three more drops")
+    assert f"packets dropped: {before + 3}" in sandbox.run("weft ls", flags=None, host=hosts[0])
 
 
 def test_a_taken_port_and_an_unknown_interface_are_explained(sandbox, hosts):
