@@ -10,6 +10,7 @@ include(cmake/Targets.cmake)
 
 weft_add_subdirectories(src)
 weft_add_subdirectories(examples)
+add_subdirectory(packaging)
 
 if(BUILD_TESTING)
   enable_testing()

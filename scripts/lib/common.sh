@@ -45,6 +45,20 @@ install_packages() {
         die "could not install: ${missing[*]}"
 }
 
+# unpack_foreign_packages ARCHITECTURE FOLDER PACKAGE...: without adding that architecture to the system.
+unpack_foreign_packages() {
+    local work=$2.partial package
+    local apt=(apt-get -qq -o "APT::Architecture=$1" -o "APT::Architectures=$1" -o "Dir::Cache=$work"
+        -o "Dir::State::Lists=$work" -o Dir::State::status=/dev/null -o APT::Sandbox::User=root)
+    rm -rf "$work"
+    mkdir -p "$work/partial"
+    "${apt[@]}" update || echo "Going on with the package lists that there are." >&2
+    (cd "$work" && "${apt[@]}" download "${@:3}")
+    for package in "$work"/*.deb; do dpkg-deb --extract "$package" "$work/files"; done
+    mv "$work/files" "$2"
+    rm -r "$work"
+}
+
 # configure FOLDER [CMAKE_ARGUMENT...]: a unity build, with Ninja and ccache if the folder is new.
 configure() {
     local folder=$1 new=()
@@ -58,6 +72,12 @@ configure() {
 
 # build FOLDER TARGET...
 build() { cmake --build "$1" -j "$jobs" --target "${@:2}"; }
+
+# What an installation holds, in build/.
+build_shipped() {
+    [[ -e build/CMakeCache.txt ]] || configure build -DBUILD_TESTING=OFF
+    build build weft_shipped
+}
 
 # Runs a module of the bench package.
 run_bench_module() { PYTHONPATH=$top:$top/tests "${python[@]}" -m "$@"; }

@@ -16,6 +16,11 @@ require_steps() {
     for name; do declare -F "step_$name" >/dev/null || die "no step is called '$name'; see --help"; done
 }
 
+skip_step() {
+    echo "Skipped: $*"
+    echo 0 0 1 >>"$tally"
+}
+
 # A step that adds nothing to the tally counts as one test.
 run_steps() {
     local name status started lines summary=()

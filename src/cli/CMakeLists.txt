@@ -3,7 +3,8 @@ find_package(nlohmann_json REQUIRED)
 
 add_executable(weft
   census.cpp census_json.cpp doctor.cpp env.cpp environment.cpp installation.cpp ls.cpp main.cpp
-  parser.cpp probes.cpp providers.cpp run.cpp settings.cpp table.cpp)
+  parser.cpp probes.cpp providers.cpp run.cpp settings.cpp table.cpp
+  complete.cpp manual.cpp)
 target_link_libraries(weft PRIVATE weft_api_provider weft_broker_client weft_net weft_sdp_survey weft_shm CLI11::CLI11 nlohmann_json::nlohmann_json)
 add_dependencies(weft weft_sysfs)
 weft_ship(weft ${WEFT_BIN_DIR})

@@ -51,4 +51,8 @@ Command ls_command();
 Command providers_command();
 Command run_command();
 
+// These describe `root`, which must outlive them.
+Command complete_command(const Command& root);
+Command manual_command(const Command& root);
+
 }  // namespace weft::cli

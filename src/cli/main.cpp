@@ -8,15 +8,17 @@
 
 int main(int argc, char** argv) {
   using namespace weft::cli;
-  const Command root{.name = "weft",
-                     .summary = "RDMA for Linux in user space. Try: weft run -- ibv_devinfo",
-                     .subcommands = {
-                         run_command(),
-                         env_command(),
-                         ls_command(),
-                         providers_command(),
-                         doctor_command(),
-                     }};
+  Command root{.name = "weft",
+               .summary = "RDMA for Linux in user space. Try: weft run -- ibv_devinfo",
+               .subcommands = {
+                   run_command(),
+                   env_command(),
+                   ls_command(),
+                   providers_command(),
+                   doctor_command(),
+               }};
+  root.subcommands.push_back(manual_command(root));
+  root.subcommands.push_back(complete_command(root));
   try {
     const int status = parse_and_run(root, {argv + 1, argv + argc});
     if (std::fflush(stdout) != 0) weft::os::fail_with_errno("write the output");
