@@ -70,20 +70,24 @@ Server::Server(const Office& office)
 
 void Server::run() {
   do {
-    const std::span<const epoll_event> ready = poller_.wait(next_deadline());
-    // Deaths come first, since a request may have been made because of one.
-    for (const bool deaths : {true, false}) {
-      for (const epoll_event& event : ready) {
-        if (((event.events & EPOLLHUP) != 0) == deaths) handle(event.data.u64);
-      }
-    }
-    if (has_survivors_) continue_recovery();
-    cm_.handle_deadline();
-    gateway_.on_deadline(os::now());
-    for (std::vector<int> hopeless; !(hopeless = cm_.flush()).empty();) {
-      for (const int socket : hopeless) drop(clients_.at(socket));
-    }
+    serve_once(os::kNever);
   } while (os::now() < leaving_time());
+}
+
+void Server::serve_once(os::Time latest) {
+  const std::span<const epoll_event> ready = poller_.wait(std::min(latest, next_deadline()));
+  // Deaths come first, since a request may have been made because of one.
+  for (const bool deaths : {true, false}) {
+    for (const epoll_event& event : ready) {
+      if (((event.events & EPOLLHUP) != 0) == deaths) handle(event.data.u64);
+    }
+  }
+  if (has_survivors_) continue_recovery();
+  cm_.handle_deadline();
+  gateway_.on_deadline(os::now());
+  for (std::vector<int> hopeless; !(hopeless = cm_.flush()).empty();) {
+    for (const int socket : hopeless) drop(clients_.at(socket));
+  }
 }
 
 void Server::handle(uint64_t tag) {

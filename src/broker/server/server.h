@@ -21,6 +21,8 @@ class Server {
 
   // Returns once the fabric has been empty for a while.
   void run();
+  // One turn of that: waits for something to do, until `latest` at most, and does it.
+  void serve_once(os::Time latest);
 
  private:
   struct Answer {

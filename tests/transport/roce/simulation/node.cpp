@@ -5,22 +5,23 @@
 namespace weft::simulation {
 namespace {
 
-ibv_qp_init_attr_ex qp_request(const End& end, ibv_qp_type type) {
+ibv_qp_init_attr_ex qp_request(const End& end, ibv_qp_type type, ibv_xrcd* xrc_domain) {
   return {.send_cq = end.send_cq.plain(),
           .recv_cq = end.receive_cq.plain(),
           .cap = {End::kDepth, End::kDepth, 2, 1, 64},
           .qp_type = type,
-          .comp_mask = IBV_QP_INIT_ATTR_PD,
-          .pd = &end.node.domain};
+          .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD,
+          .pd = &end.node.domain,
+          .xrcd = xrc_domain};
 }
 
 }  // namespace
 
-End::End(Node& node, ibv_qp_type type)
+End::End(Node& node, ibv_qp_type type, ibv_xrcd* xrc_domain)
     : node(node),
       send_cq(node.context.create<engine::CompletionQueue>(engine::CqRequest{kDepth})),
       receive_cq(node.context.create<engine::CompletionQueue>(engine::CqRequest{kDepth})),
-      qp(node.context.create<engine::QueuePair>(qp_request(*this, type))) {}
+      qp(node.context.create<engine::QueuePair>(qp_request(*this, type, xrc_domain))) {}
 
 void End::connect(const os::IpAddress& peer, uint32_t peer_qpn, const Terms& terms) {
   ibv_qp_attr attributes{
@@ -46,7 +47,8 @@ void End::connect(const os::IpAddress& peer, uint32_t peer_qpn, const Terms& ter
   enter(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | (qp.type() == IBV_QPT_UD ? IBV_QP_QKEY : 0),
         IBV_QP_ACCESS_FLAGS, 0);
   enter(IBV_QPS_RTR, 0, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
-        IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+        qp.type() == IBV_QPT_XRC_SEND ? 0 : IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
+  if (qp.type() == IBV_QPT_XRC_RECV) return;
   enter(IBV_QPS_RTS, IBV_QP_SQ_PSN, 0,
         IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
   route = &node.context.create<engine::AddressHandle>(node.domain, attributes.ah_attr);
