@@ -1,21 +1,16 @@
 #include "wire/icrc.h"
 
 #include <endian.h>
-#include <isa-l/crc.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
 
+#include "wire/crc32.h"
+
 namespace weft::wire {
 namespace {
-
-// Polynomials modulo CRC-32's, in its bit order: the top bit is the coefficient of x^0.
-constexpr uint32_t kCrcPolynomial = 0xedb88320;
-constexpr uint32_t kPolynomialOne = 0x80000000;
-
-constexpr uint32_t times_x(uint32_t value) { return value >> 1 ^ (-(value & 1) & kCrcPolynomial); }
 
 constexpr uint32_t over_x(uint32_t value) {
   return value & kPolynomialOne ? (value ^ kCrcPolynomial) << 1 | 1 : value << 1;
@@ -32,8 +27,7 @@ constexpr size_t kBytesFromIpId = kIpv4HeaderBytes - 4 + kUdpHeaderBytes;
 
 // What each value of the identification's high byte [0] and low byte [1] adds to an envelope's CRC.
 constexpr auto kIpIdTerms = [] {
-  uint32_t shift = kPolynomialOne;
-  for (size_t bit = 0; bit < 8 * kBytesFromIpId; ++bit) shift = times_x(shift);
+  const uint32_t shift = x_to_the(8 * kBytesFromIpId);
   std::array<std::array<uint32_t, 256>, 2> terms{};
   for (uint32_t value = 0; value < 256; ++value) {
     terms[0][value] = multiply(value, shift);
@@ -72,14 +66,14 @@ Icrc::Icrc(const Envelope& envelope, size_t packet_bytes)
     ip[1] = ip[2] = ip[3] = ip[7] = 0xff;  // Traffic class, flow label, hop limit.
   }
   ip[length - 2] = ip[length - 1] = 0xff;  // The UDP checksum.
-  envelope_crc_ = crc32_gzip_refl(0, masked.data(), kAbsentLinkHeaderBytes + length);
+  envelope_crc_ = crc32(0, {masked.data(), kAbsentLinkHeaderBytes + length});
 }
 
 uint32_t Icrc::compute(uint8_t* packet, uint16_t ip_id) const {
   uint32_t crc = envelope_crc_;
   if (is_v4_) crc ^= kIpIdTerms[0][ip_id >> 8] ^ kIpIdTerms[1][ip_id & 0xff];
   const uint8_t marks = std::exchange(packet[kCongestionMarksOffset], 0xff);
-  crc = crc32_gzip_refl(crc, packet, packet_bytes_ - kIcrcBytes);
+  crc = crc32(crc, {packet, packet_bytes_ - kIcrcBytes});
   packet[kCongestionMarksOffset] = marks;
   return crc;
 }
