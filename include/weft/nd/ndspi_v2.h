@@ -80,7 +80,8 @@ DECLARE_INTERFACE_(IND2MemoryRegion, IND2Overlapped) {
 };
 
 /* Posting gives ND_NO_MORE_ENTRIES when the queue is full, ND_DATA_OVERRUN for too many SGEs or too
- * much inline data, and ND_CONNECTION_INVALID for anything but Receive before the connection. */
+ * much inline data, and ND_CONNECTION_INVALID for anything but Receive before the connection.
+ * Releasing the queue pair ends its connection. */
 #undef INTERFACE
 #define INTERFACE IND2QueuePair
 DEFINE_GUID(IID_IND2QueuePair, 0xeef2f332, 0xb75d, 0x4063,

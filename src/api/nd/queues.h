@@ -54,6 +54,7 @@ class SharedReceiveQueue final
 class QueuePair final : public ComObject<IND2QueuePair, IID_IND2QueuePair> {
  public:
   QueuePair(std::shared_ptr<Domain> domain, QueuePairPlan plan);
+  ~QueuePair() override { pair_->release(); }
 
   HRESULT Flush() override;
   HRESULT Send(VOID* context, const ND2_SGE sge[], ULONG count, ULONG flags) override;

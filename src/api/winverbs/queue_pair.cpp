@@ -172,6 +172,7 @@ class ConnectQueuePair final
     : public QueuePairObject<IWVConnectQueuePair, IID_IWVConnectQueuePair> {
  public:
   using QueuePairObject::QueuePairObject;
+  ~ConnectQueuePair() override { state().pair()->release(); }
 
   HRESULT Send(UINT64 id, WV_SGE* sges, SIZE_T count, DWORD flags, NET32 immediate) override {
     return state().post(request_of(WvSend, id, sges, count, flags, immediate));

@@ -1,28 +1,13 @@
 // Each API as a client of each API.
+#include <unistd.h>
+
 #include <cstdio>
 
 #include "api/common/provider.h"
-#include "api/interop/peers.h"
+#include "api/interop/halves.h"
 #include "os/text.h"
 
 namespace weft::test {
-
-struct Api {
-  const char* name;
-  std::unique_ptr<Peer> (*make)(int family);
-};
-
-constexpr Api kApis[] = {{"Nd1", make_nd1_peer},
-                         {"Nd2", make_nd2_peer},
-                         {"WinVerbs", make_winverbs_peer},
-                         {"RdmaCm", make_rdmacm_peer}};
-
-static void shake_hands(Peer& client, Peer& server) {
-  client.request(server.listen(), "from the client");
-  EXPECT_STREQ(server.reply("from the server").c_str(), "from the client");
-  EXPECT_STREQ(client.confirm().c_str(), "from the server");
-  server.await_confirmation();
-}
 
 static void expect_all_transfers(Peer& from, Peer& to) {
   to.post_receive();
@@ -40,13 +25,21 @@ static void expect_all_transfers(Peer& from, Peer& to) {
   EXPECT_STREQ(from.memory(), "read");
 }
 
-class Pairings : public ApiTest, public testing::WithParamInterface<std::tuple<int, int, int>> {};
+using Pairing = std::tuple<std::string_view, std::string_view, int>;
 
-TEST_P(Pairings, ConnectExchangeAndDisconnect) {
+class Pairings : public ApiTest, public testing::WithParamInterface<Pairing> {
+ protected:
+  void SetUp() override {
+    if (!own_address(family).size()) GTEST_SKIP() << "the device has no address of that family";
+  }
+
+  const std::string_view client_api = std::get<0>(GetParam());
+  const std::string_view server_api = std::get<1>(GetParam());
   const int family = std::get<2>(GetParam());
-  if (!own_address(family).size()) GTEST_SKIP() << "the device has no address of that family";
-  const auto client = kApis[std::get<0>(GetParam())].make(family);
-  const auto server = kApis[std::get<1>(GetParam())].make(family);
+};
+
+TEST_P(Pairings, InOneProcess) {
+  const auto client = make_peer(client_api, family), server = make_peer(server_api, family);
   shake_hands(*client, *server);
   expect_all_transfers(*client, *server);
   expect_all_transfers(*server, *client);
@@ -55,13 +48,27 @@ TEST_P(Pairings, ConnectExchangeAndDisconnect) {
   client->await_disconnect();
 }
 
+TEST_P(Pairings, InTwoProcesses) {
+  const auto server = make_peer(server_api, family);
+  const SocketAddress address = server->listen();
+  const std::string command = os::format(
+      "API={} SERVER='{} {}' /proc/{}/exe --gtest_also_run_disabled_tests"
+      " --gtest_filter=DISABLED_Half.Client --gtest_output= 2>&1",
+      client_api, address.ip().to_string(), ntohs(address.port()), getpid());
+  FILE* client = popen(command.c_str(), "r");
+  EXPECT_NO_THROW(play_server(*server));
+  std::string output(4096, '\0');
+  output.resize(fread(output.data(), 1, output.size(), client));
+  EXPECT_EQ(pclose(client), 0) << output;
+}
+
 INSTANTIATE_TEST_SUITE_P(Each, Pairings,
-                         testing::Combine(testing::Range(0, 4), testing::Range(0, 4),
+                         testing::Combine(testing::ValuesIn(kApis), testing::ValuesIn(kApis),
                                           testing::Values(AF_INET, AF_INET6)),
                          [](const auto& pairing) {
-                           return std::string(kApis[std::get<0>(pairing.param)].name) + "To" +
-                                  kApis[std::get<1>(pairing.param)].name +
-                                  (std::get<2>(pairing.param) == AF_INET ? "" : "OverIpv6");
+                           return os::format(
+                               "{}To{}{}", std::get<0>(pairing.param), std::get<1>(pairing.param),
+                               std::get<2>(pairing.param) == AF_INET ? "" : "OverIpv6");
                          });
 
 using OtherProcess = ApiTest;
@@ -71,8 +78,8 @@ TEST_F(OtherProcess, RdmaCoresOwnClientIsServedByEachApi) {
   GTEST_SKIP() << "rdma_client cannot load sanitized libraries";
 #endif
   const bool soft = api::provider().kind == api::ProviderKind::kSoft;
-  for (const auto make : {make_nd1_peer, make_nd2_peer, make_winverbs_peer}) {
-    const auto server = make(AF_INET);
+  for (const char* name : {"Nd1", "Nd2", "WinVerbs"}) {
+    const auto server = make_peer(name);
     const SocketAddress address = server->listen();
     const std::string command = os::format("timeout 60 {} rdma_client -s {} -p {} >/dev/null",
                                            soft ? "'" WEFT_COMMAND "' run --" : "",
@@ -91,7 +98,7 @@ TEST_F(OtherProcess, RdmaCoresOwnClientIsServedByEachApi) {
 using Tokens = ApiTest;
 
 TEST_F(Tokens, AreInNetworkOrderForAVerbsPeer) {
-  const auto owner = make_nd2_peer(AF_INET), reader = make_rdmacm_peer(AF_INET);
+  const auto owner = make_peer("Nd2"), reader = make_peer("RdmaCm");
   shake_hands(*reader, *owner);
   const Exposure exposed = owner->expose();
   const Exposure unconverted{exposed.address, __builtin_bswap32(exposed.key)};

@@ -40,9 +40,11 @@ class Peer {
   virtual void await_disconnect() = 0;
 };
 
-std::unique_ptr<Peer> make_nd1_peer(int family);
-std::unique_ptr<Peer> make_nd2_peer(int family);
-std::unique_ptr<Peer> make_winverbs_peer(int family);
-std::unique_ptr<Peer> make_rdmacm_peer(int family);
+inline constexpr std::string_view kApis[] = {"Nd1", "Nd2", "WinVerbs", "RdmaCm"};
+
+// `api` is one of kApis.
+std::unique_ptr<Peer> make_peer(std::string_view api, int family = AF_INET);
+
+void shake_hands(Peer& client, Peer& server);
 
 }  // namespace weft::test

@@ -1,6 +1,7 @@
 // Regions, and windows both as the device's own and as second registrations.
 #include <sys/mman.h>
 
+#include "api/support/capabilities.h"
 #include "api/support/nd_side.h"
 
 namespace weft::test {
@@ -67,12 +68,11 @@ class NdWindow : public ApiTest, public testing::WithParamInterface<bool> {
   }
 
   void expect_bounds_on(decltype(&IND2QueuePair::Read) verb) {
-    bind(kBoth);
-    const HRESULT status = access(verb, kLength + 1);
-    if (status == ND_SUCCESS && GetParam() && on_soft_roce()) {
-      GTEST_SKIP() << "rxe checks the region's bounds, not the window's";
+    if (GetParam() && !device_checks_window_bounds()) {
+      GTEST_SKIP() << "the device checks the region's bounds, not the window's";
     }
-    EXPECT_STATUS(status, ND_ACCESS_VIOLATION);
+    bind(kBoth);
+    EXPECT_STATUS(access(verb, kLength + 1), ND_ACCESS_VIOLATION);
   }
 
   HRESULT deregister() { return OUTCOME(owner.region->Deregister(op)); }

@@ -195,6 +195,7 @@ class NdSharedQueue : public ApiTest {
       MUST(connecting->wait());
       MUST(OUTCOME(client.connector->CompleteConnect(op)));
       MUST(accepting->wait());
+      queue_pairs.push_back(api::share(server.qp.get()));
       accepted.push_back(std::exchange(server.connector, server.make_connector()));
     }
   }
@@ -214,6 +215,7 @@ class NdSharedQueue : public ApiTest {
   NdSide server;
   NdSide clients[2];
   ComPtr<IND2SharedReceiveQueue> shared;
+  std::vector<ComPtr<IND2QueuePair>> queue_pairs;
   std::vector<ComPtr<IND2Connector>> accepted;
 };
 
@@ -231,6 +233,7 @@ TEST_F(NdSharedQueue, ResultsNameTheQueuePairThatReceived) {
 TEST_F(NdSharedQueue, OutlivesAConnection) {
   post(2);
   accepted.erase(accepted.begin());
+  queue_pairs.erase(queue_pairs.begin());
   deliver(clients[1]);
   EXPECT_EQ(server.next_result().RequestContext, tag(0));
 }

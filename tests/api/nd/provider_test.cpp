@@ -71,6 +71,20 @@ TEST_F(NdProvider, AddressesAreChecked) {
   EXPECT_TRUE(local == own);
 }
 
+// A connection on such a device would never complete.
+TEST_F(NdProvider, AnIwarpDeviceIsNotOffered) {
+  const SocketAddress own = own_address();
+  ComPtr<IWVProvider> winverbs;
+  MUST(WvGetObject(IID_IWVProvider, Out(winverbs)));
+  const IwarpDisguise disguise;
+  ComPtr<IND2Adapter> adapter;
+  SIZE_T size = 0;
+  EXPECT_TRUE(listed_addresses(0).empty());
+  EXPECT_STATUS(NdOpenAdapter(IID_IND2Adapter, own.get(), 16, Out(adapter)), ND_INVALID_ADDRESS);
+  MUST(winverbs->QueryDeviceList(nullptr, &size));
+  EXPECT_EQ(size, 0u);
+}
+
 TEST_F(NdProvider, TheClassFactoryMakesBothProviders) {
   const SocketAddress own = own_address();
   ComPtr<IClassFactory> factory;

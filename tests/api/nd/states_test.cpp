@@ -180,6 +180,20 @@ TEST_P(NdStates, ReleasingEndsRequests) {
   }
 }
 
+TEST_P(NdStates, ReleasingTheQueuePairEndsWhatUsesIt) {
+  const std::map<State, State> falls_to = {{kResolving, kDisconnected},
+                                           {kReqSent, kDisconnected},
+                                           {kRepReceived, kDisconnected},
+                                           {kRepSent, kDisconnected},
+                                           {kConnected, kPassiveDisconnect}};
+  Scene scene(state);
+  EXPECT_EQ(scene.subject->qp.release()->Release(), 0u);
+  if (scene.pending) {
+    EXPECT_STATUS(scene.pending->status(), falls_to.contains(state) ? ABORT : PEND);
+  }
+  expect_state(scene, falls_to.contains(state) ? falls_to.at(state) : state);
+}
+
 TEST_P(NdStates, DeviceRemovalEndsRequests) {
   Scene scene(state);
   if (state == kConnected) scene.pending = START(scene->NotifyDisconnect(op));
@@ -326,6 +340,18 @@ TEST_F(NdEvents, PeersDisconnectionFlushesAtOnceAndOwnAtItsEnd) {
   EXPECT_STATUS(disconnecting->wait(), OK);
   EXPECT_STATUS(scene.client.next_result().Status, ND_CANCELED);
   expect_state(scene, kDisconnected);
+}
+
+TEST_F(NdEvents, ReleasingAConnectedQueuePairDisconnectsAndFlushes) {
+  Scene scene(kConnected);
+  scene.client.post_receive(0, 16);
+  Op* own = START(scene->NotifyDisconnect(op));
+  scene.client.qp.reset();
+  EXPECT_STATUS(own->status(), OK);
+  EXPECT_STATUS(scene.client.next_result().Status, ND_CANCELED);
+  EXPECT_STATUS(OUTCOME(scene.server.connector->NotifyDisconnect(op)), OK);
+  EXPECT_STATUS(OUTCOME(scene.server.connector->Disconnect(op)), OK);
+  EXPECT_STATUS(OUTCOME(scene->Disconnect(op)), OK);
 }
 
 TEST_F(NdEvents, CrossingDisconnectsBothSucceed) {

@@ -2,6 +2,7 @@
 #include <numeric>
 #include <thread>
 
+#include "api/support/capabilities.h"
 #include "api/support/nd_side.h"
 
 namespace weft::test {
@@ -102,11 +103,8 @@ TEST_F(NdTransfer, AReceiveThatIsTooSmallOverruns) {
   server.post_receive(0, 1023);
   MUST(client.qp->Send(nullptr, &from, 1, 0));
   EXPECT_STATUS(client.next_result().Status, STATUS_DATA_ERROR);
-  const HRESULT received = server.next_result().Status;
-  if (on_soft_roce() && received == ND_INVALID_DEVICE_REQUEST) {
-    GTEST_SKIP() << "rxe reports a short receive as an operation error";
-  }
-  EXPECT_STATUS(received, ND_DATA_OVERRUN);
+  if (!device_reports_short_receives()) GTEST_SKIP() << "the device reports no length error";
+  EXPECT_STATUS(server.next_result().Status, ND_DATA_OVERRUN);
 }
 
 TEST_F(NdTransfer, ASendWithNoReceiveTimesOut) {

@@ -1,4 +1,5 @@
 // Where version 1 differs from version 2.
+#include "api/support/capabilities.h"
 #include "api/support/nd1_side.h"
 #include "api/support/nd_side.h"
 
@@ -183,9 +184,8 @@ TEST_F(Nd1, SendAndInvalidateClosesThePeersWindowAndSaysSo) {
   MUST(server.endpoint->Receive(&servers, &into, 1));
   MUST(client.endpoint->SendAndInvalidate(&clients, &from, 1, &descriptor, 0));
   EXPECT_STATUS(client.next_result()->Status, ND_SUCCESS);
-  const ND_RESULT* first = server.next_result();
-  if (first == &servers && on_soft_roce()) GTEST_SKIP() << "rxe does not flag the invalidation";
-  ASSERT_EQ(first, &invalidated);
+  if (!device_reports_invalidation()) GTEST_SKIP() << "the device does not flag the invalidation";
+  ASSERT_EQ(server.next_result(), &invalidated);
   EXPECT_STATUS(invalidated.Status, ND_SUCCESS);
   EXPECT_EQ(server.next_result(), &servers);
   EXPECT_STATUS(OUTCOME(server.adapter->DeregisterMemory(server.region, op)), ND_SUCCESS);

@@ -67,6 +67,16 @@ void hide_windows() {
   with_orders([] { orders.hide_windows = true; });
 }
 
+IwarpDisguise::IwarpDisguise() : devices_(ibv_get_device_list(nullptr), ibv_free_device_list) {
+  set_transport(IBV_TRANSPORT_IWARP);
+}
+
+IwarpDisguise::~IwarpDisguise() { set_transport(IBV_TRANSPORT_IB); }
+
+void IwarpDisguise::set_transport(ibv_transport_type type) {
+  for (size_t i = 0; devices_[i]; ++i) devices_[i]->transport_type = type;
+}
+
 int count_open_devices() { return open_devices; }
 
 void reset_doubles() {

@@ -4,6 +4,8 @@
 
 #include <rdma/rdma_cma.h>
 
+#include <memory>
+
 namespace weft::test {
 
 // The next such event never arrives.
@@ -23,6 +25,19 @@ void lose_confirmations();
 void fail_disconnects();
 // Devices opened from now on have no memory windows.
 void hide_windows();
+
+// While it lives, every device says that it is an iWARP one.
+class IwarpDisguise {
+ public:
+  IwarpDisguise();
+  IwarpDisguise(const IwarpDisguise&) = delete;
+  ~IwarpDisguise();
+
+ private:
+  void set_transport(ibv_transport_type type);
+
+  const std::unique_ptr<ibv_device*[], void (*)(ibv_device**)> devices_;
+};
 
 int count_open_devices();
 void reset_doubles();

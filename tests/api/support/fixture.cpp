@@ -13,11 +13,6 @@ namespace {
 std::mutex ops_mutex;
 std::deque<Op> ops;
 
-SocketAddress parse_ip(const char* text) {
-  const sockaddr_storage address = os::IpAddress::parse(text)->to_sockaddr(0);
-  return SocketAddress::checked(reinterpret_cast<const sockaddr*>(&address));
-}
-
 bool is_pending(HRESULT status) { return status == ND_PENDING || status == WV_IO_PENDING; }
 
 }  // namespace
@@ -42,7 +37,10 @@ __attribute__((no_sanitize("thread"))) char peek(const char& byte) {
   return static_cast<const volatile char&>(byte);
 }
 
-bool on_soft_roce() { return api::provider().libraries->device_names().at(0).starts_with("rxe"); }
+SocketAddress parse_address(const std::string& text) {
+  const sockaddr_storage address = os::IpAddress::parse(text).value().to_sockaddr(0);
+  return SocketAddress::checked(reinterpret_cast<const sockaddr*>(&address));
+}
 
 SocketAddress own_address(int family) {
   static const std::vector<api::ServedAddress> served = [] {
@@ -59,7 +57,7 @@ SocketAddress own_address(int family) {
   return {};
 }
 
-SocketAddress foreign_address() { return parse_ip("203.0.113.77"); }
+SocketAddress foreign_address() { return parse_address("203.0.113.77"); }
 
 ULONG size_of(const SocketAddress& address) { return static_cast<ULONG>(address.size()); }
 

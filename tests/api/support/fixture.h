@@ -35,9 +35,7 @@ void let_settle();
 // Reads memory that the device may be writing, which is a race by design.
 char peek(const char& byte);
 
-// Whether the device is the kernel's Soft-RoCE. A test that meets one of its known faults is
-// skipped.
-bool on_soft_roce();
+SocketAddress parse_address(const std::string& text);
 // A local address of the device, with port 0. It is empty if the device has none of that family.
 SocketAddress own_address(int family = AF_INET);
 // An address of the documentation range, which no device has. Nothing is ever sent to it.

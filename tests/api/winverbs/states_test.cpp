@@ -330,6 +330,16 @@ TEST_F(WvEvents, OnlyOwnDisconnectFlushes) {
   EXPECT_EQ(scene.server.query_qp().QpState, WvQpStateError);
 }
 
+TEST_F(WvEvents, ReleasingAConnectedQueuePairDisconnectsAndFlushes) {
+  Scene scene(kConnected);
+  scene.client.post_receive(0, 8);
+  scene.client.qp.reset();
+  EXPECT_STATUS(scene.pending->status(), WV_SUCCESS);
+  EXPECT_EQ(scene.client.next_completion().Status, WvWcFlushed);
+  EXPECT_STATUS(OUTCOME(scene.server.endpoint->NotifyDisconnect(op)), WV_SUCCESS);
+  EXPECT_STATUS(scene->Disconnect(nullptr), WV_SUCCESS);
+}
+
 TEST_F(WvEvents, DisconnectionStandsInForALostConfirmation) {
   Scene scene(kAwaitingRtu);
   drop_next(RDMA_CM_EVENT_ESTABLISHED);

@@ -141,14 +141,14 @@ def test_slow_bandwidth_through_faults(lab, role, verb):
 
 def test_networkdirect(lab, role):
     program = lab.sandbox.stage("tests/api_tests")
-    run = "--gtest_also_run_disabled_tests --gtest_filter=DISABLED_AcrossHosts."
+    run = "--gtest_also_run_disabled_tests --gtest_filter=DISABLED_Half."
 
     def on_weft(test, **env):
-        return lab.sandbox.start(f"{program} {run}Nd2{test}", flags="--net br0", host=lab.host,
-                                 env={"WEFT_PROVIDER": "soft", **env})
+        return lab.sandbox.start(f"{program} {run}{test}", flags="--net br0", host=lab.host,
+                                 env={"WEFT_PROVIDER": "soft", "API": "Nd2", **env})
 
     def on_rxe(test, SERVER=""):
-        return lab.in_guest(f"SERVER='{SERVER}' WEFT_PROVIDER=system /run/host{program} {run}RdmaCm{test}")
+        return lab.in_guest(f"API=RdmaCm SERVER='{SERVER}' WEFT_PROVIDER=system /run/host{program} {run}{test}")
 
     start_server, start_client = (on_weft, on_rxe) if role == "server" else (on_rxe, on_weft)
     server = start_server("Server")

@@ -19,6 +19,7 @@ HRESULT status_of_errno(int code) {
     case ENOMEM:
     case ENOSPC: return STATUS_INSUFFICIENT_RESOURCES;
     case EBUSY: return STATUS_DEVICE_BUSY;
+    case EIO: return STATUS_DEVICE_REMOVED;
     case ENODEV: return STATUS_DEVICE_NOT_READY;
     case ENOSYS:
     case EOPNOTSUPP: return STATUS_NOT_SUPPORTED;

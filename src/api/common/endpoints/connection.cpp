@@ -36,7 +36,7 @@ void Connection::check_usable(const QueuePair& queue_pair) const {
 
 void Connection::hold(std::shared_ptr<QueuePair> queue_pair) {
   queue_pair_ = std::move(queue_pair);
-  queue_pair_->set_has_connection(true);
+  queue_pair_->on_release([this] { on_queue_pair_released(); });
 }
 
 // A queue pair that was never started keeps its receives, for another attempt.
@@ -44,7 +44,7 @@ void Connection::let_go() {
   if (!queue_pair_) return;
   if (std::exchange(queue_pair_started_, false)) queue_pair_->flush();
   queue_pair_->on_first_message(nullptr);
-  queue_pair_->set_has_connection(false);
+  queue_pair_->on_release(nullptr);
   queue_pair_.reset();
 }
 
@@ -258,6 +258,18 @@ void Connection::on_disconnection(const CmEvent& event) {
     case State::kPassiveDisconnect: return;
     default: return close(STATUS_SUCCESS);
   }
+}
+
+// The queue pair is kept, so that its requests come out as flushed. Disconnect still succeeds.
+void Connection::on_queue_pair_released() {
+  if (state() != State::kConnected && state() != State::kActiveDisconnect &&
+      state() != State::kPassiveDisconnect) {
+    return close(STATUS_CONNECTION_ABORTED);
+  }
+  queue_pair_->flush();
+  if (state() != State::kConnected) return;
+  rdma_disconnect(id());
+  on_peer_left();
 }
 
 void Connection::on_peer_left() {

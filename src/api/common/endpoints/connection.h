@@ -54,6 +54,7 @@ class Connection final : public Endpoint {
   void on_rejection(CmEvent& event);
   void on_silence(const CmEvent& event);
   void on_disconnection(const CmEvent& event);
+  void on_queue_pair_released();
   void on_peer_left();
   void fail_connect(HRESULT status);
   void close(HRESULT status) override;

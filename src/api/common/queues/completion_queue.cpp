@@ -51,6 +51,7 @@ CompletionQueue::~CompletionQueue() {
   const ControlLock control;
   subscription_.reset();
   const std::lock_guard lock(channel_.mutex);
+  cq_->cq_context = nullptr;
   cq_.reset();
 }
 
@@ -186,8 +187,9 @@ void CompletionQueue::arm_for_waiters() {
   };
   const bool anything = awaited(NotifyOn::kAnything);
   if (!anything && !awaited(NotifyOn::kSolicited)) return;
-  if (ibv_req_notify_cq(get(), anything ? 0 : 1) == 0) return complete_satisfied();
-  for (Waiter& waiter : waiters_) waiter.request.complete(STATUS_INTERNAL_ERROR);
+  const int error = ibv_req_notify_cq(get(), anything ? 0 : 1);
+  if (error == 0) return complete_satisfied();
+  for (Waiter& waiter : waiters_) waiter.request.complete(status_of_errno(std::abs(error)));
   waiters_.clear();
 }
 

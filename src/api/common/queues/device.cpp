@@ -37,7 +37,7 @@ bool read_completion_event(CompletionChannel& channel) {
   void* client = nullptr;
   if (ibv_get_cq_event(channel.channel.get(), &cq, &client) != 0) return nothing_to_read();
   ibv_ack_cq_events(cq, 1);
-  static_cast<DeviceClient*>(client)->on_completion_event();
+  if (client) static_cast<DeviceClient*>(client)->on_completion_event();
   return true;
 }
 
@@ -155,7 +155,7 @@ bool Device::read_async_event() {
 
 void Device::dispatch(const ibv_async_event& event) {
   const auto tell_object = [&](void* client) {
-    static_cast<DeviceClient*>(client)->on_object_event(event.event_type);
+    if (client) static_cast<DeviceClient*>(client)->on_object_event(event.event_type);
   };
   switch (event.event_type) {
     case IBV_EVENT_DEVICE_FATAL: return mark_removed();

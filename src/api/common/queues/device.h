@@ -12,7 +12,8 @@
 
 namespace weft::api {
 
-// The context pointer of every CQ, SRQ and QP is one of these.
+// The context pointer of every CQ, SRQ and QP is one of these. It is cleared when its owner goes,
+// since a removed device refuses to destroy the object and may still report its events.
 class DeviceClient {
  public:
   // These three run under the control lock.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "api/common/queues/queue_pair.h"
+#include "os/pages.h"
 
 namespace weft::api {
 namespace {
@@ -18,6 +19,12 @@ bool is_idle(const Binding& binding) {
 
 // The windows of a failed queue pair reach nobody, and no request can close them any more.
 bool is_dead(const Binding& binding) { return binding.queue_pair->state() == IBV_QPS_ERR; }
+
+// A region for the device's windows is pinned for writing, whatever its own rights.
+bool can_be_written(const void* address, size_t length, unsigned access) {
+  return (access & IBV_ACCESS_LOCAL_WRITE) ||
+         os::populate_pages(reinterpret_cast<uintptr_t>(address), length, os::PageAccess::kWrite);
+}
 
 }  // namespace
 
@@ -77,10 +84,10 @@ Region::Region(std::shared_ptr<Domain> domain, const void* address, size_t lengt
   require(length > 0, STATUS_INVALID_BUFFER_SIZE, "the buffer is empty");
   require(length <= device.attributes().max_mr_size, STATUS_INVALID_PARAMETER,
           "the buffer is larger than the device can register");
-  if (device.has_windows() && (access & IBV_ACCESS_MW_BIND)) {
+  if (device.has_windows() && (access & IBV_ACCESS_MW_BIND) &&
+      can_be_written(address, length, access)) {
     mr_.reset(ibv_reg_mr(domain_->get(), const_cast<void*>(address), length, access));
   }
-  // Read-only memory gets here too, since a region for the device's windows is pinned for writing.
   takes_device_windows_ = mr_ != nullptr;
   if (!mr_) mr_ = register_memory(domain_->get(), address, length, access & ~IBV_ACCESS_MW_BIND);
 }
@@ -103,8 +110,10 @@ void Region::deregister() {
     if (is_dead(*binding)) domain_->destroy(binding);
   }
   if (bindings.empty()) lock.unlock();  // Deregistering may take long.
-  // The device knows whether the posted invalidations have taken effect.
-  require(ibv_dereg_mr(mr_.get()) == 0, STATUS_DEVICE_BUSY, kBusy);
+  // The device knows whether the posted invalidations have taken effect. One that has been removed
+  // refuses with EIO, but reaches no memory any more.
+  const int error = ibv_dereg_mr(mr_.get());
+  require(error == 0 || error == EIO, STATUS_DEVICE_BUSY, kBusy);
   [[maybe_unused]] ibv_mr* gone = mr_.release();
   for (const auto& binding : bindings) binding->region = nullptr;
 }

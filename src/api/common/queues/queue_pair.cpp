@@ -62,6 +62,7 @@ QueuePair::~QueuePair() {
     plan_.receive_cq->drain();
     plan_.shared_queue->remove_outlet(*plan_.receive_cq);
   }
+  qp_->qp_context = nullptr;
   qp_.reset();
   plan_.send_cq->remove_queue_pair(number_);
   plan_.receive_cq->remove_queue_pair(number_);
@@ -70,7 +71,8 @@ QueuePair::~QueuePair() {
 ibv_qp_state QueuePair::state() const {
   ibv_qp_attr attributes{};
   ibv_qp_init_attr ignored{};
-  const bool answered = ibv_query_qp(get(), &attributes, IBV_QP_STATE, &ignored) == 0;
+  const bool answered =
+      !device_.removed() && ibv_query_qp(get(), &attributes, IBV_QP_STATE, &ignored) == 0;
   return answered ? attributes.qp_state : IBV_QPS_ERR;
 }
 
@@ -148,6 +150,10 @@ void QueuePair::modify(ibv_qp_attr& attributes, int mask) {
 
 void QueuePair::flush() {
   if (flush_qp(get())) last_state_set_ = IBV_QPS_ERR;
+}
+
+void QueuePair::release() {
+  if (const auto hook = std::exchange(release_hook_, nullptr)) guarded("release", hook);
 }
 
 void QueuePair::on_first_message(std::function<void()> hook) {

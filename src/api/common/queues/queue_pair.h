@@ -66,8 +66,10 @@ class QueuePair final : public std::enable_shared_from_this<QueuePair>, private 
   // These need the control lock.
   void modify(ibv_qp_attr& attributes, int mask);
   void flush();
-  bool has_connection() const { return has_connection_; }
-  void set_has_connection(bool has) { has_connection_ = has; }
+  bool has_connection() const { return release_hook_ != nullptr; }
+  // A connection that holds the queue pair hears through `hook` that the program has let go of it.
+  void on_release(std::function<void()> hook) { release_hook_ = std::move(hook); }
+  void release();
   // `hook` runs under the control lock, soon after a message has arrived. Null takes it back.
   void on_first_message(std::function<void()> hook);
 
@@ -98,7 +100,7 @@ class QueuePair final : public std::enable_shared_from_this<QueuePair>, private 
   SpinLock receive_lock_;
   SlotRing receives_;
 
-  bool has_connection_ = false;
+  std::function<void()> release_hook_;
   std::function<void()> first_message_hook_;
 };
 

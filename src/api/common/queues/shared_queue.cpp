@@ -22,8 +22,9 @@ SharedQueue::SharedQueue(std::shared_ptr<Domain> domain, size_t depth, size_t ma
                          size_t threshold, Processor processor)
     : domain_(std::move(domain)), reactor_(Reactor::on(processor)), threshold_(threshold) {
   check_srq_sizes(*domain_->device(), depth, max_sge, threshold);
-  ibv_srq_init_attr wanted{static_cast<DeviceClient*>(this),
-                           {static_cast<uint32_t>(depth), std::max<uint32_t>(max_sge & ~0u, 1)}};
+  ibv_srq_init_attr wanted{
+      static_cast<DeviceClient*>(this),
+      {static_cast<uint32_t>(depth), std::max(static_cast<uint32_t>(max_sge), 1U)}};
   srq_ = create_srq(domain_->get(), wanted);
   depth_ = wanted.attr.max_wr;
   max_sge_ = wanted.attr.max_sge;
@@ -33,6 +34,7 @@ SharedQueue::SharedQueue(std::shared_ptr<Domain> domain, size_t depth, size_t ma
 SharedQueue::~SharedQueue() {
   const ControlLock lock;
   subscription_.reset();
+  srq_->srq_context = nullptr;
   srq_.reset();
   cancel_notifications();
 }
@@ -114,8 +116,8 @@ void SharedQueue::set_watched_level(size_t level) {
 void SharedQueue::watch_level() {
   if (count_posted() < threshold_) return waiters_->complete_all(STATUS_SUCCESS);
   ibv_srq_attr armed{.srq_limit = static_cast<uint32_t>(threshold_)};
-  if (ibv_modify_srq(get(), &armed, IBV_SRQ_LIMIT) != 0) {
-    return waiters_->complete_all(STATUS_NOT_SUPPORTED);
+  if (const int error = ibv_modify_srq(get(), &armed, IBV_SRQ_LIMIT)) {
+    return waiters_->complete_all(error == EIO ? STATUS_DEVICE_REMOVED : STATUS_NOT_SUPPORTED);
   }
   set_watched_level(threshold_);
   if (count_posted() < threshold_) waiters_->complete_all(STATUS_SUCCESS);

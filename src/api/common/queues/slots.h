@@ -73,6 +73,7 @@ class SlotRing {
 };
 
 inline HRESULT status_of_post_error(int code) {
+  if (code == EIO || code == -EIO) return STATUS_DEVICE_REMOVED;
   return code == ENOMEM || code == -ENOMEM ? STATUS_NO_MORE_ENTRIES : STATUS_INVALID_PARAMETER;
 }
 

@@ -1,4 +1,6 @@
 #include "api/interop/peers.h"
+
+#include "api/interop/rdmacm_peer.h"
 #include "api/support/nd1_side.h"
 #include "api/support/nd_side.h"
 #include "api/support/wv_side.h"
@@ -146,10 +148,19 @@ class WinVerbsPeer final : public Peer {
 
 }  // namespace
 
-std::unique_ptr<Peer> make_nd1_peer(int family) { return std::make_unique<Nd1Peer>(family); }
-std::unique_ptr<Peer> make_nd2_peer(int family) { return std::make_unique<Nd2Peer>(family); }
-std::unique_ptr<Peer> make_winverbs_peer(int family) {
-  return std::make_unique<WinVerbsPeer>(family);
+std::unique_ptr<Peer> make_peer(std::string_view api, int family) {
+  if (api == "Nd1") return std::make_unique<Nd1Peer>(family);
+  if (api == "Nd2") return std::make_unique<Nd2Peer>(family);
+  if (api == "WinVerbs") return std::make_unique<WinVerbsPeer>(family);
+  if (api == "RdmaCm") return std::make_unique<RdmaCmPeer>(family);
+  throw std::invalid_argument("that is not the name of an API");
+}
+
+void shake_hands(Peer& client, Peer& server) {
+  client.request(server.listen(), "from the client");
+  EXPECT_STREQ(server.reply("from the server").c_str(), "from the client");
+  EXPECT_STREQ(client.confirm().c_str(), "from the server");
+  server.await_confirmation();
 }
 
 }  // namespace weft::test
