@@ -17,6 +17,7 @@ const RxeFault kRxeFaults[] = {
     {"lacks this feature",
      {"Xrc.*", "OnDemand.*", "DeviceMemory.*", "Extended.*", "Region.Reregistration*",
       "Region.ZeroBased*"}},
+    {"refuses what it lacks with other errors", {"Unsupported.*"}},
     {"needs a GID, as RoCE adapters do",
      {"QpLife.PeerIsReachedWithoutAGid", "Datagram.IsAddressedByALid*"}},
     {"keeps a dead process's QPs while a child holds its descriptor, as adapters do",

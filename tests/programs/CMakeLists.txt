@@ -1,9 +1,11 @@
 weft_pytest(programs_rdma_core test_rdma_core.py)
 weft_pytest(programs_rdma_core_ring test_rdma_core.py ENVIRONMENT WEFT_TRANSPORT=ring)
+weft_pytest(programs_rdma_core_roce test_rdma_core.py ENVIRONMENT WEFT_TRANSPORT=roce)
 weft_pytest(programs_perftest test_perftest.py TIMEOUT 600)
 weft_pytest(programs_perftest_ring test_perftest.py TIMEOUT 600
   LABELS full ENVIRONMENT WEFT_TRANSPORT=ring)
 weft_pytest(programs_middleware test_middleware.py)
+weft_pytest(programs_middleware_roce test_middleware.py LABELS full ENVIRONMENT WEFT_TRANSPORT=roce)
 
 # Open MPI itself, whichever MPI the system prefers.
 find_package(PkgConfig REQUIRED)

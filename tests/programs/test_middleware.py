@@ -64,7 +64,8 @@ def test_qperf(sandbox, traffic, hosts, options, test, operation):
 @pytest.mark.parametrize("verb, operation", [("write", "writes"), ("read", "reads"), ("send", "sends")])
 def test_fio(sandbox, traffic, one_host, verb, operation):
     port = sandbox.free_port()
-    job = f"fio --thread --name=job --ioengine=rdma --port={port} --bs=64k --size=4m"
+    # fio does not retry a send that finds no receive, so the server's depth covers the whole job.
+    job = f"fio --thread --name=job --ioengine=rdma --port={port} --bs=256k --size=4m"
     _, client = sandbox.pair(
         f"{job} --rw=read --iodepth=16", f"{job} --rw=write --hostname=127.0.0.1 --verb={verb}",
         port, "rdma", hosts=one_host, env=traffic.env)
