@@ -29,6 +29,7 @@ constinit unsigned fork_generation = 1;
 // Not close(): that is a cancellation point, and destructors must not unwind.
 void close_descriptor(size_t fd) {
   const int saved_errno = errno;
+  if (weft_note_descriptor != nullptr) weft_note_descriptor(static_cast<int>(fd), false);
   // ThreadSanitizer must hear of it, or it takes the number's next use for a race.
   if (__sanitizer_syscall_pre_impl_close != nullptr) {
     __sanitizer_syscall_pre_impl_close(static_cast<long>(fd));
@@ -47,6 +48,10 @@ void close_marked_descriptors() {
 }
 
 }  // namespace
+
+Fd::Fd(int fd) : fd_(fd) {
+  if (weft_note_descriptor != nullptr) weft_note_descriptor(fd, true);
+}
 
 Fd& Fd::operator=(Fd&& other) noexcept {
   if (this != &other) {

@@ -3,12 +3,15 @@
 
 #include <utility>
 
+// The SDP library defines it, and then keeps weft's descriptors from a program that closes all.
+extern "C" __attribute__((weak, visibility("default"))) void weft_note_descriptor(int fd, bool own);
+
 namespace weft::os {
 
 class Fd {
  public:
   Fd() = default;
-  explicit Fd(int fd) : fd_(fd) {}
+  explicit Fd(int fd);
   Fd(Fd&& other) noexcept { *this = std::move(other); }
   Fd& operator=(Fd&& other) noexcept;
   ~Fd() { reset(); }

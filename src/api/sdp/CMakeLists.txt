@@ -19,8 +19,8 @@ weft_layer(weft_sdp_socket
   USES weft_sdp_rdma)
 
 add_library(weft_sdp SHARED
-  preload/data.cpp preload/descriptors.cpp preload/programs.cpp preload/settings.cpp
-  preload/sockets.cpp preload/waiting.cpp)
+  preload/data.cpp preload/descriptors.cpp preload/io_uring.cpp preload/programs.cpp
+  preload/settings.cpp preload/sockets.cpp preload/waiting.cpp)
 target_link_libraries(weft_sdp PRIVATE weft_sdp_socket)
 # Fortified headers define the very functions that this library does. The others promise that
 # pointers are not null, which the kernel does not ask.

@@ -17,6 +17,7 @@ MAY_FALL_BACK = {
     "writer_exits_before_any_read", "writer_exits_before_accept", "another_program_goes_on_with_it",
     "child_goes_on_with_a_used_connection", "passed_descriptor", "stdio_stream", "splice_to_a_pipe",
     "nonblocking_connect_joins_epoll_first", "child_leaves_the_parents_epoll_set_alone",
+    "io_uring_by_system_call", "io_uring_by_liburing",
 }
 
 
@@ -24,34 +25,42 @@ MAY_FALL_BACK = {
 def test_case(sandbox, name):
     command = [PYTHON, "-S", sandbox.stage(GUESTS / "cases.py"), name]
     oracle = sandbox.start(command, flags=None)
-    output = sandbox.run(command, flags="--sdp", env=LOGGED)
+    subject = sandbox.start(command, flags="--sdp", env=LOGGED)
+    if oracle.wait() != 0 and oracle.output.startswith("skipped: "):
+        pytest.skip(oracle.output.removeprefix("skipped: "))
     oracle.finish()
-    counted = totals(output)
+    counted = totals(output := subject.finish())
     assert counted["connections"] > 0 or name == "writer_exits_before_accept", output
     assert counted["fallbacks"] == 0 or name in MAY_FALL_BACK, output
 
 
-def test_both_kinds_of_zero_copy_happen(sandbox):
+def test_small_calls_are_buffered_copies(sandbox):
+    command = [PYTHON, "-S", sandbox.stage(GUESTS / "cases.py"), "threads_both_ways_at_once"]
+    counted = totals(sandbox.run(command, flags="--sdp-config /dev/null", env=LOGGED))
+    assert counted["sent"] > 48 << 20
+    assert counted["read"] == counted["written"] == counted["sent_by_tcp"] == 0
+
+
+@pytest.mark.parametrize("sign", [
+    pytest.param(r"sent=\d+ \(read=[1-9]", id="read zero copy"),
+    pytest.param(r"sent=\d+ \(read=\d+ write=[1-9]", id="write zero copy"),
+    *(pytest.param(f"sends in {mode} mode", id=mode) for mode in ("Pipelined", "Combined", "Buffered")),
+])
+def test_large_calls_bring_about(sandbox, sign):
     command = [PYTHON, "-S", sandbox.stage(GUESTS / "cases.py"), "large_blocking_calls"]
-    outputs = []
-
-    def seen():  # An advert that waits too long for a busy machine is cancelled.
-        outputs.append(sandbox.run(command, flags="--sdp", env=LOGGED))
-        counted = totals("".join(outputs))
-        return counted["read"] > 0 and counted["written"] > 0
-
-    wait_until(seen, "RDMA reads and writes")
+    # An advert that waits too long for a busy machine is cancelled, so it may take another run.
+    wait_until(lambda: re.search(sign, sandbox.run(command, flags="--sdp", env={"WEFT_LOG": "debug"})), sign)
 
 
 def test_random_calls_match_tcp(sandbox):
     first, count = map(int, os.environ.get("SDP_SEEDS", "1 60").split())
-    tcp_port, sdp_port = sandbox.free_port(), sandbox.free_port()
+    ports = {family: sandbox.free_port() for family in ("tcp", "sdp", "both")}
     rules = sandbox.home / "oracle.conf"
-    rules.write_text(f"use tcp server * *:{tcp_port}\nuse tcp client * *:{tcp_port}\n"
-                     "use sdp client * *:*\n")
-    output = sandbox.start([PYTHON, sandbox.stage(GUESTS / "differential.py"), tcp_port, sdp_port,
-                            first, count], flags=["--sdp-config", rules], env=LOGGED).finish(280)
-    assert totals(output)["connections"] == 2 * count, output
+    rules.write_text("".join(f"use {family} {role} * *:{port}\n"
+                             for family, port in ports.items() for role in ("server", "client")))
+    output = sandbox.start([PYTHON, sandbox.stage(GUESTS / "differential.py"), *ports.values(), first, count],
+                           flags=["--sdp-config", rules], env=LOGGED).finish(280)
+    assert totals(output)["connections"] > count, output  # Each has two ends, but some end before they move.
 
 
 def test_ten_thousand_idle_connections(sandbox):

@@ -124,3 +124,21 @@ def test_unread_bytes_that_cannot_follow_a_child_are_a_reset(sandbox):
         assert fork(lambda: error_of(read_all, server) == errno.ECONNRESET or 1 / 0)() == 0
     """).finish()
     assert "6 unread bytes cannot follow it" in output
+
+
+def test_a_reset_leaves_no_gap_between_the_bytes_of_tcp_and_of_sdp(sandbox):
+    output = script(sandbox, """
+        client = dial(listener := listen())
+        server = listener.accept()[0]
+        server.send(b"by TCP, ")  # The client has not said Hello yet.
+        client.send(b"!")
+        server.recv(1)
+        server.send(b"by SDP")
+        while len(client.recv(99, socket.MSG_PEEK)) < 14:
+            pass
+        ctypes.CDLL("libc.so.6").write(server.fileno(), b"unseen", 6)
+        assert error_of(server.recv, 1) == errno.ECONNRESET
+        assert error_of(client.recv, 99) == errno.ECONNRESET
+        assert read_all(client) == b""
+    """).finish()
+    assert totals(output)["sent_by_tcp"] == 8, output

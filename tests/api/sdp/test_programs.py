@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import random
 import re
 import signal
@@ -65,7 +66,15 @@ def test_nginx_with_two_workers(sandbox):
     over_sdp(sandbox, f"curl -sS -H 'Connection: close' 127.0.0.1:{spread}/small?[1-30] -o 'small#1'",
              30 * len(small))
     assert all((sandbox.home / f"small{number}").read_bytes() == small for number in range(1, 31))
-    assert sum(1 for pid, sdp in listed(sandbox).items() if pid != server.pid and sdp["connections"]) == 2
+    # With one worker stopped, the other must take every connection of the listener that they share.
+    workers = [int(pid) for pid in Path(f"/proc/{server.pid}/task/{server.pid}/children").read_text().split()]
+    for working, stopped in workers, reversed(workers):
+        before = listed(sandbox).get(working, {"connections": 0})["connections"]
+        os.kill(stopped, signal.SIGSTOP)
+        over_sdp(sandbox, f"curl -sS -H 'Connection: close' {url}/small?[1-10] -o 'shared#1'", 10 * len(small))
+        os.kill(stopped, signal.SIGCONT)
+        assert all((sandbox.home / f"shared{number}").read_bytes() == small for number in range(1, 11))
+        assert listed(sandbox)[working]["connections"] == before + 10
     server.send_signal(signal.SIGQUIT)
     server.finish()
 

@@ -36,9 +36,9 @@ ssize_t finish_in_kernel(const Cursor& cursor, Call call) {
          std::max<ssize_t>(rest.empty() ? 0 : call(message), 0);
 }
 
-bool has_failed(int fd) {
+bool has_failed(int fd, short how = POLLERR | POLLHUP) {
   pollfd socket{fd};
-  return WEFT_NEXT(poll)(&socket, 1, 0) > 0;
+  return WEFT_NEXT(poll)(&socket, 1, 0) > 0 && (socket.revents & how) != 0;
 }
 
 // These two return kAskKernel, or what the C library returns.
@@ -187,8 +187,11 @@ WEFT_INTERPOSE ssize_t recvmsg(int fd, msghdr* message, int flags) {
 WEFT_INTERPOSE int recvmmsg(int fd, mmsghdr* messages, unsigned count, int flags,
                             timespec* timeout) {
   if (timeout != nullptr) release(fd, Fallback::kUnsupported);
-  if (!Table::is_active(fd)) return WEFT_NEXT(recvmmsg)(fd, messages, count, flags, timeout);
-  return each_message(messages, count, [&](msghdr& message, unsigned index) {
+  // This call gives an error before any bytes, and leaves one that comes later to the next call.
+  if (!Table::is_active(fd) || has_failed(fd, POLLERR))
+    return WEFT_NEXT(recvmmsg)(fd, messages, count, flags, timeout);
+  return each_message(messages, count, [&](msghdr& message, unsigned index) -> ssize_t {
+    if (index > 0 && has_failed(fd, POLLERR)) return -1;
     const bool satisfied = index > 0 && (flags & MSG_WAITFORONE) != 0;
     return recvmsg(fd, &message, (flags & ~MSG_WAITFORONE) | (satisfied ? MSG_DONTWAIT : 0));
   });

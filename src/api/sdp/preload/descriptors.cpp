@@ -11,6 +11,25 @@
 namespace weft::sdp {
 namespace {
 
+// Those of all weft's libraries. The program did not open them, so to it they are not open.
+constinit std::array<std::atomic<bool>, Table::kSize> own_descriptors{};
+constinit std::atomic<unsigned> own_limit{0};
+
+bool is_own(unsigned fd) {
+  return fd < own_descriptors.size() && own_descriptors[fd].load(std::memory_order_relaxed) &&
+         !Process::is_borrowed();
+}
+
+// Closes the gaps between weft's descriptors. Returns where the last, open-ended one starts.
+unsigned close_around_own(unsigned first, unsigned last) {
+  for (unsigned fd = first; fd <= last && fd < own_limit; ++fd) {
+    if (!is_own(fd)) continue;
+    while (first < fd) WEFT_NEXT(syscall)(SYS_close, first++);
+    ++first;
+  }
+  return first;
+}
+
 void forget(int fd) {
   if (!Table::is_followed(fd) || Process::is_borrowed()) return;
   locked([&](Guard& guard) {
@@ -43,7 +62,9 @@ int copy_onto(int original, int target, Call call) {
   // A child of vfork() may not note the copy, and makes it only for the program that it starts.
   if (Table::is_followed(original) && Process::is_borrowed()) release(original, Fallback::kExec);
   if (Table::is_followed(target) && WEFT_NEXT(fcntl)(original, F_GETFD) >= 0) forget(target);
-  return note_copy(original, call());
+  const int copy = call();
+  if (is_own(copy)) weft_note_descriptor(copy, false);
+  return note_copy(original, copy);
 }
 
 int control_descriptor(int fd, int command, void* argument) {
@@ -67,19 +88,32 @@ int control_descriptor(int fd, int command, void* argument) {
 
 using namespace weft::sdp;
 
+void weft_note_descriptor(int fd, bool own) {
+  const auto index = static_cast<unsigned>(fd);
+  if (index >= own_descriptors.size()) return;
+  own_descriptors[index] = own;
+  for (unsigned limit = own_limit; limit <= index;)
+    own_limit.compare_exchange_weak(limit, index + 1);
+}
+
 WEFT_INTERPOSE int close(int fd) {
+  if (is_own(fd)) return finish<int>(-EBADF);
   forget(fd);
   return WEFT_NEXT(close)(fd);
 }
 
 WEFT_INTERPOSE int close_range(unsigned first, unsigned last, int flags) noexcept {
-  if ((flags & CLOSE_RANGE_CLOEXEC) == 0) forget_range(first, last);
-  return WEFT_NEXT(close_range)(first, last, flags);
+  if ((flags & ~CLOSE_RANGE_UNSHARE) != 0 || first > last)
+    return WEFT_NEXT(close_range)(first, last, flags);
+  forget_range(first, last);
+  first = close_around_own(first, last);
+  return first > last ? 0 : WEFT_NEXT(close_range)(first, last, flags);
 }
 
 WEFT_INTERPOSE void closefrom(int first) noexcept {
-  forget_range(std::max(first, 0), UINT32_MAX);
-  WEFT_NEXT(closefrom)(first);
+  first = std::max(first, 0);
+  forget_range(first, UINT32_MAX);
+  WEFT_NEXT(closefrom)(static_cast<int>(close_around_own(first, UINT32_MAX)));
 }
 
 WEFT_INTERPOSE int dup(int fd) noexcept { return note_copy(fd, WEFT_NEXT(dup)(fd)); }
@@ -112,11 +146,10 @@ WEFT_INTERPOSE __attribute__((no_sanitize("address", "thread"))) long syscall(lo
   for (long& argument : a) argument = va_arg(arguments, long);
   va_end(arguments);
   if (number == SYS_close) forget(static_cast<int>(a[0]));
-  if (number == SYS_io_uring_setup && !Guard::held()) {
-    locked([](Guard& guard) {
-      Process::keep_to_tcp(guard);
-      return 0;
-    });
+  if (number == SYS_close_range) {
+    return close_range(static_cast<unsigned>(a[0]), static_cast<unsigned>(a[1]),
+                       static_cast<int>(a[2]));
   }
+  if (number == SYS_io_uring_setup && !allow_io_uring()) return finish(-ENOSYS);
   return WEFT_NEXT(syscall)(number, a[0], a[1], a[2], a[3], a[4], a[5]);
 }

@@ -46,6 +46,9 @@ Result finish(ssize_t result) {
 // Notes the WEFT_* settings, the first time. Call it with the Guard held.
 void keep_settings();
 
+// Moves every connection to TCP, where a ring can reach it, and keeps later ones there.
+bool allow_io_uring();
+
 // Leaves `fd` an ordinary descriptor, for something that only the kernel's socket can do.
 inline void release(int fd, Fallback reason) {
   with_socket(fd, [&](Guard& guard, Socket& socket) {

@@ -74,6 +74,10 @@ size_t Socket::readable_before_mark() {
   return urgent_ && !options().urgent_inline ? urgent_->position - queue.head() : queue.size();
 }
 
+bool Socket::is_at_mark() const {
+  return urgent_ && urgent_->position == queues_.incoming.head() && !reads_from_kernel_first();
+}
+
 uint32_t Socket::readiness() {
   const ByteQueue& queue = queues_.incoming;
   uint32_t events = 0;
@@ -103,8 +107,7 @@ ssize_t Socket::count(Guard& guard, unsigned long request) {
   if (phase_ == Phase::kPlain) return kAskKernel;
   int in_kernel = 0;
   if (ioctl(fd(), request, &in_kernel) != 0) return -errno;
-  if (request == SIOCATMARK)
-    return urgent_ ? urgent_->position == queues_.incoming.head() : in_kernel;
+  if (request == SIOCATMARK) return urgent_ ? is_at_mark() : in_kernel;
   return in_kernel + static_cast<ssize_t>(request == SIOCINQ ? readable_before_mark()
                                                              : queues_.outgoing.size());
 }
@@ -115,7 +118,7 @@ void Socket::track_urgent() {
   if (!queue.urgent()) return urgent_.reset();
   if (urgent_ && urgent_->position == *queue.urgent()) return;
   // An earlier urgent byte becomes ordinary data, unless the reader was about to skip it.
-  if (urgent_ && readable_before_mark() == 0) queue.drop(1);
+  if (is_at_mark() && !options().urgent_inline) queue.drop(1);
   urgent_ = {*queue.urgent()};
 }
 

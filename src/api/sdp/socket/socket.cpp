@@ -9,6 +9,7 @@
 #include "api/sdp/config/policy.h"
 #include "api/sdp/socket/process.h"
 #include "os/error.h"
+#include "os/log.h"
 
 namespace weft::sdp {
 namespace {
@@ -202,6 +203,10 @@ void Socket::advance_stream() {
   sdp.pump();
   offer_taken_ = sdp.source().offer_progress();
   loan_filled_ = sdp.sink().loan_filled();
+  if (std::exchange(reported_mode_, sdp.source().mode()) != sdp.source().mode()) {
+    os::log(os::LogLevel::kDebug, "sdp: {} sends in {} mode", to_string(identity_.local),
+            name_of(reported_mode_));
+  }
   if (sdp.handing_back() && phase_ends_ == os::kNever) schedule(phase_ends_, kHandBackLimit);
   const bool over = sdp.handing_back() ? sdp.handed_back() : sdp.finished() && sdp.peer_finished();
   // The side that closed first disconnects.

@@ -148,8 +148,8 @@ class Socket final : public Description, public Handler {
   // transfer.cpp
   template <class Fill>
   ssize_t send_with(Guard& guard, int flags, Fill fill);
-  size_t offer(Guard& guard, Bytes bytes);
-  size_t lend(Guard& guard, MutableBytes room);
+  Wait::Signals offer(Guard& guard, Cursor& data);
+  Wait::Signals lend(Guard& guard, Cursor& room);
   ssize_t take(Cursor& room, int flags);
   ssize_t take_from_kernel(Cursor& room, int flags);
   ssize_t take_from_queue(Cursor& room, int flags);
@@ -161,6 +161,7 @@ class Socket final : public Description, public Handler {
   size_t send_room() const;
   bool reads_from_kernel_first() const;
   bool at_end_of_file() const;
+  bool is_at_mark() const;
   size_t readable_before_mark();
   void notify_changes();
   void notify(uint32_t events);
@@ -204,6 +205,7 @@ class Socket final : public Description, public Handler {
   bool wants_room_ = false;
   std::optional<Urgent> urgent_;
   Phase announced_phase_ = Phase::kFresh;
+  Mode reported_mode_ = Mode::kCombined;
 
   // While a call has given its own buffer to zero copy, and how far it has got.
   bool offering_ = false;

@@ -27,6 +27,15 @@ os::Time deadline_after(os::Duration timeout) {
   return timeout == os::Duration::zero() ? os::kNever : os::now() + timeout;
 }
 
+MutableBytes zero_copy_piece(const Cursor& cursor) {
+  return cursor.piece().first(std::min(cursor.piece().size(), kZeroCopyPiece));
+}
+
+// As in the kernel, a call that has moved some bytes is not restarted.
+bool ends_call(Wait::Signals signals, const Cursor& cursor) {
+  return signals >= (cursor.done() > 0 ? Wait::Signals::kRestarting : Wait::Signals::kInterrupting);
+}
+
 int error_for(Wait::Result result) { return result == Wait::Result::kTimedOut ? -EAGAIN : -EINTR; }
 
 }  // namespace
@@ -36,6 +45,7 @@ template <class Fill>
 ssize_t Socket::send_with(Guard& guard, int flags, Fill fill) {
   use(guard);
   std::optional<Wait> wait;
+  bool moved_bytes = false;
   for (bool caught_up = false;;) {
     if (closed_) return -EBADF;
     if (!is_managed() || (phase_ == Phase::kDraining && queues_.outgoing.empty()))
@@ -52,6 +62,7 @@ ssize_t Socket::send_with(Guard& guard, int flags, Fill fill) {
       }
       update();
       if (more <= 0) return more;
+      moved_bytes = true;
       if (wait) wait->restart();
       // Credits come back only to a sender that looks.
       if (queues_.outgoing.size() > 4 * kCopyStep) catch_up();
@@ -64,7 +75,8 @@ ssize_t Socket::send_with(Guard& guard, int flags, Fill fill) {
     }
     if ((flags & MSG_DONTWAIT) != 0 || options().nonblocking) return -EAGAIN;
     if (!wait) wait.emplace(guard, deadline_after(options().send_timeout));
-    if (const auto result = wait->for_socket(*this); result != Wait::Result::kLookAgain) {
+    if (const auto result = wait->for_socket(*this, moved_bytes);
+        result != Wait::Result::kLookAgain) {
       return error_for(result);
     }
   }
@@ -75,10 +87,10 @@ ssize_t Socket::send(Guard& guard, Cursor& data, int flags) {
   const ssize_t result = send_with(guard, flags, [&](size_t room) -> ssize_t {
     if (may_offer && phase_ == Phase::kSdp && data.piece().size() >= kZeroCopyWrite &&
         !options().nonblocking && options().send_timeout == os::Duration::zero()) {
-      const Bytes piece = data.piece().first(std::min(data.piece().size(), kZeroCopyPiece));
-      const size_t taken = offer(guard, piece);
-      data.advance(taken);
-      may_offer = taken == piece.size();
+      const size_t if_all_taken = data.done() + zero_copy_piece(data).size();
+      const Wait::Signals signals = offer(guard, data);
+      may_offer = data.done() == if_all_taken;
+      if (ends_call(signals, data)) return -EINTR;
       return data.left() > 0;
     }
     while (room > 0 && data.left() > 0) {
@@ -108,11 +120,17 @@ ssize_t Socket::send_file(Guard& guard, int file, off_t& offset, size_t size) {
     done += got;
     return done < size;
   });
-  return done > 0 ? static_cast<ssize_t>(done) : result;
+  if (done > 0) return static_cast<ssize_t>(done);
+  // With nothing to send, the kernel never looks at the socket.
+  char byte = 0;
+  const bool refused = result == -EPIPE || result == -EAGAIN;
+  return refused && (size == 0 || pread(file, &byte, 1, offset) == 0) ? 0 : result;
 }
 
-size_t Socket::offer(Guard& guard, Bytes bytes) {
-  if (!stream().source().offer(bytes)) return 0;
+// While the peer can reach the program's buffer no handler may run, since it could jump out of the
+// call. So a signal cancels the advert, and is delivered once that is settled.
+Wait::Signals Socket::offer(Guard& guard, Cursor& data) {
+  if (!stream().source().offer(zero_copy_piece(data))) return Wait::Signals::kNone;
   offering_ = true;
   update();
   Wait wait(guard, os::now() + kZeroCopyPatience);
@@ -121,7 +139,10 @@ size_t Socket::offer(Guard& guard, Bytes bytes) {
     if (std::exchange(taken, offer_taken_) != offer_taken_) {
       wait.restart();
       wait.set_deadline(os::now() + kZeroCopyPatience);
-    } else if (wait.for_socket_undisturbed(*this) == Wait::Result::kTimedOut) {
+      continue;
+    }
+    const bool timed_out = wait.for_socket_undisturbed(*this) == Wait::Result::kTimedOut;
+    if (phase_ == Phase::kSdp && (timed_out || wait.saw_signal())) {
       stream().source().cancel_offer();
       wait.set_deadline(os::kNever);
       update();
@@ -129,16 +150,18 @@ size_t Socket::offer(Guard& guard, Bytes bytes) {
   }
   offering_ = false;
   wants_room_ = true;
-  return phase_ == Phase::kSdp ? stream().source().end_offer() : offer_taken_;
+  data.advance(phase_ == Phase::kSdp ? stream().source().end_offer() : offer_taken_);
+  return wait.deliver_signals();
 }
 
-size_t Socket::lend(Guard& guard, MutableBytes room) {
-  if (!stream().sink().lend(room)) return 0;
+Wait::Signals Socket::lend(Guard& guard, Cursor& room) {
+  if (!stream().sink().lend(zero_copy_piece(room))) return Wait::Signals::kNone;
   lending_ = true;
   update();
   Wait wait(guard, os::now() + kZeroCopyPatience);
   while (phase_ == Phase::kSdp && !stream().sink().loan_settled()) {
-    if (wait.for_socket_undisturbed(*this) == Wait::Result::kTimedOut || read_shut_) {
+    const bool timed_out = wait.for_socket_undisturbed(*this) == Wait::Result::kTimedOut;
+    if (phase_ == Phase::kSdp && (timed_out || read_shut_ || wait.saw_signal())) {
       stream().sink().cancel_loan();
       wait.set_deadline(os::kNever);
       update();
@@ -146,7 +169,8 @@ size_t Socket::lend(Guard& guard, MutableBytes room) {
   }
   lending_ = false;
   notify(EPOLLMSG);
-  return phase_ == Phase::kSdp ? stream().sink().end_loan() : loan_filled_;
+  room.advance(phase_ == Phase::kSdp ? stream().sink().end_loan() : loan_filled_);
+  return wait.deliver_signals();
 }
 
 ssize_t Socket::receive(Guard& guard, Cursor& room, int flags) {
@@ -174,8 +198,7 @@ ssize_t Socket::receive(Guard& guard, Cursor& room, int flags) {
       stream().sink().expect_loans(lends);
       if (lends && !at_end_of_file() && !reads_from_kernel_first() &&
           stream().sink().wants_loan()) {
-        room.advance(
-            lend(guard, room.piece().first(std::min(room.piece().size(), kZeroCopyPiece))));
+        if (ends_call(lend(guard, room), room)) return so_far_or(-EINTR);
         if (room.left() == 0 || (room.done() > 0 && !wants_all)) return so_far_or(0);
         // An idle reader lends again only to a source that offers.
         if (room.done() == before && phase_ == Phase::kSdp) stream().sink().await_offer();
@@ -190,7 +213,8 @@ ssize_t Socket::receive(Guard& guard, Cursor& room, int flags) {
     if (!blocking()) return so_far_or(-EAGAIN);
     if (!wait) wait.emplace(guard, deadline_after(options().receive_timeout));
     if (room.done() != before && !peek) wait->restart();
-    if (const auto woke = wait->for_socket(*this); woke != Wait::Result::kLookAgain) {
+    if (const auto woke = wait->for_socket(*this, room.done() > 0);
+        woke != Wait::Result::kLookAgain) {
       return so_far_or(error_for(woke));
     }
   }
@@ -228,6 +252,7 @@ ssize_t Socket::take_from_kernel(Cursor& room, int flags) {
   room.advance(size);
   const uint64_t seen = record().received.tcp + size;
   if ((flags & MSG_PEEK) == 0) record().received.tcp = seen;
+  notify(0);
   if (size == 0 || room.left() == 0) return 0;
   return peer_took_over_at_ && seen >= *peer_took_over_at_ ? 1 : -EAGAIN;
 }

@@ -21,7 +21,10 @@ constexpr os::Duration kWaitThatEndsLongSpins = 1ms;
 // After this long the peer may well be waiting for this processor.
 constexpr os::Duration kSpinBeforeYielding = 8us;
 constexpr int kPollsPerStep = 32;
+// Only sleeping lets signals in, so a long call sleeps now and then though its spins succeed.
+constexpr os::Duration kSpinsBetweenSleeps = 20ms;
 constexpr os::Duration kSignalsWaitAtMost = 100ms;
+constexpr timespec kLongSleep{3600, 0};
 
 [[gnu::tls_model("initial-exec")]] thread_local constinit bool long_spins_pay = true;
 
@@ -122,6 +125,8 @@ bool Wait::spin() {
   const os::Time now = os::now();
   if (now >= deadline_) return false;
   if (started_ == os::Time()) started_ = now;
+  if (spinning_since_ == os::Time()) spinning_since_ = now;
+  if (now - spinning_since_ > kSpinsBetweenSleeps) return false;
   if (now - started_ > (long_spins_pay ? kLongSpin : kShortSpin)) return false;
   const bool in_transition = Socket::any_in_transition();
   const bool yields = in_transition || now - started_ > kSpinBeforeYielding;
@@ -146,6 +151,7 @@ bool Wait::spin() {
 }
 
 void Wait::restart() {
+  undisturbed_since_ = {};
   if (started_ == os::Time()) return;
   long_spins_pay = os::now() - std::exchange(started_, {}) < kWaitThatEndsLongSpins;
 }
@@ -156,33 +162,48 @@ const timespec* Wait::time_left() {
   return &left_;
 }
 
-bool Wait::interrupting_signal_pending() const {
+Wait::Signals Wait::pending_signals() const {
   const sigset_t* mask = guard_.program_mask();
   sigset_t pending;
-  if (mask == nullptr || sigpending(&pending) != 0) return false;
+  Signals most = Signals::kNone;
+  if (mask == nullptr || sigpending(&pending) != 0 || sigisemptyset(&pending) != 0) return most;
   for (int number = 1; number < NSIG; ++number) {
     struct sigaction action {};
-    if (sigismember(&pending, number) == 1 && sigismember(mask, number) == 0 &&
-        sigaction(number, nullptr, &action) == 0 && action.sa_handler != SIG_DFL &&
-        action.sa_handler != SIG_IGN &&
-        (deadline_ != os::kNever || (action.sa_flags & SA_RESTART) == 0)) {
-      return true;
+    if (sigismember(&pending, number) != 1 || sigismember(mask, number) != 0 ||
+        sigaction(number, nullptr, &action) != 0) {
+      continue;
     }
+    const bool handled = action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
+    most = std::max(most, !handled                              ? Signals::kUnhandled
+                          : (action.sa_flags & SA_RESTART) != 0 ? Signals::kRestarting
+                                                                : Signals::kInterrupting);
   }
-  return false;
+  return most;
 }
 
-Wait::Result Wait::for_socket(Socket& socket) {
+Wait::Signals Wait::deliver_signals() {
+  if (guard_.program_mask() == nullptr) return seen_;
+  const Guard::Released released(guard_);
+  seen_ = std::max(seen_, pending_signals());
+  guard_.unblock_signals();
+  return seen_;
+}
+
+Wait::Result Wait::for_socket(Socket& socket, bool moved_bytes) {
   if (spin()) return Result::kLookAgain;
   if (expired()) return Result::kTimedOut;
+  spinning_since_ = {};
+  const bool restarts = deadline_ == os::kNever && !moved_bytes;
+  const timespec* timeout = deadline_ == os::kNever && !restarts ? &kLongSleep : time_left();
   const std::shared_ptr<Socket> shared = socket.shared();
   const Watch watch({&shared, 1}, false);
   const Reactor::Sleep sleep;
   if (watch->woken != 0) return Result::kLookAgain;
   const Guard::Released released(guard_);
-  if (interrupting_signal_pending()) return Result::kInterrupted;
+  if (pending_signals() >= (restarts ? Signals::kInterrupting : Signals::kRestarting))
+    return Result::kInterrupted;
   guard_.unblock_signals();
-  return sleep_like_recv(watch->woken, time_left()) ? Result::kLookAgain : Result::kInterrupted;
+  return sleep_like_recv(watch->woken, timeout) ? Result::kLookAgain : Result::kInterrupted;
 }
 
 Wait::Result Wait::for_socket_undisturbed(Socket& socket) {
@@ -194,9 +215,11 @@ Wait::Result Wait::for_socket_undisturbed(Socket& socket) {
   const Reactor::Sleep sleep;
   const Guard::Released released(guard_);
   const os::Time now = os::now();
+  spinning_since_ = {};
   if (undisturbed_since_ == os::Time()) undisturbed_since_ = now;
-  if (now - undisturbed_since_ >= kSignalsWaitAtMost) guard_.unblock_signals();
   os::futex_wait_for(watch->woken, 0, std::min(deadline_ - now, kSignalsWaitAtMost));
+  seen_ = std::max(seen_, pending_signals());
+  if (now - undisturbed_since_ >= kSignalsWaitAtMost) guard_.unblock_signals();
   return Result::kLookAgain;
 }
 

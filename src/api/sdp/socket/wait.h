@@ -29,6 +29,8 @@ class Observer {
 class Wait {
  public:
   enum class Result { kLookAgain, kTimedOut, kInterrupted };
+  // What signals that were held back mean for the call, from the least to the most.
+  enum class Signals { kNone, kUnhandled, kRestarting, kInterrupting };
 
   Wait(Guard& guard, os::Time deadline) : guard_(guard), deadline_(deadline) {}
   Wait(const Wait&) = delete;
@@ -42,11 +44,15 @@ class Wait {
   void restart();
   void set_deadline(os::Time deadline) { deadline_ = deadline; }
 
-  // Spins or sleeps as recv() does: it can be cancelled, and obeys SA_RESTART if there is no
-  // deadline.
-  Result for_socket(Socket& socket);
+  // Spins or sleeps as recv() does: it can be cancelled, and obeys SA_RESTART unless there is a
+  // deadline or the call has moved some bytes.
+  Result for_socket(Socket& socket, bool moved_bytes);
   // The same, but it is neither interrupted nor cancelled, and signals wait unless the peer stalls.
   Result for_socket_undisturbed(Socket& socket);
+  // Whether a signal came during such a wait.
+  bool saw_signal() const { return seen_ != Signals::kNone; }
+  // Ends such a wait: lets go of the lock, and lets in the signals that were held back.
+  Signals deliver_signals();
   // Sleeps as ppoll() does, and also until one of `sockets` changes. Uses the last of `fds` for
   // that.
   int sleep_in_poll(std::span<pollfd> fds, std::span<const std::shared_ptr<Socket>> sockets,
@@ -60,12 +66,14 @@ class Wait {
   }
 
  private:
-  bool interrupting_signal_pending() const;
+  Signals pending_signals() const;
 
   Guard& guard_;
   os::Time deadline_;
   os::Time started_{};
+  os::Time spinning_since_{};  // Through restarts.
   os::Time undisturbed_since_{};
+  Signals seen_ = Signals::kNone;
   timespec left_{};
 };
 

@@ -38,6 +38,10 @@ const FallbackText& text_of(Fallback reason) {
 
 }  // namespace
 
+std::string_view name_of(Mode mode) {
+  return mode == Mode::kBuffered ? "Buffered" : mode == Mode::kCombined ? "Combined" : "Pipelined";
+}
+
 std::string_view name_of(Shown state) {
   constexpr std::array kNames{"unknown",    "listening", "unused",
                               "connecting", "connected", "closing"};

@@ -35,6 +35,7 @@ enum class Fallback : uint8_t {
   kExit,
 };
 
+std::string_view name_of(Mode mode);
 std::string_view name_of(Shown state);
 std::string_view name_of(Fallback reason);
 std::string_view explain(Fallback reason);

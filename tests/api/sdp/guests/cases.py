@@ -4,6 +4,7 @@ import array
 import contextlib
 import ctypes
 import errno
+import mmap
 import os
 import random
 import resource
@@ -473,6 +474,75 @@ def select_reads_no_further_than_the_kernel():
     client.send(b"x")
     words = (ctypes.c_uint64 * 512)(1 << server.fileno(), *[0] * 15, *[0x55] * 496)
     assert libc.select(20_000, words, None, None, None) == 1 and words[16] == 0x55
+
+
+@case
+def closing_every_other_descriptor():
+    def one_by_one(first):
+        for fd in range(first, 1024):
+            libc.close(fd)
+
+    for close_from in libc.closefrom, lambda first: libc.close_range(first, -1, 0), one_by_one:
+        client, server = pair()
+        client.sendall(noise(MIB - 1))
+        libc.dup2(server.fileno(), 3)
+        server.detach(), client.detach()
+        close_from(4)
+        files = [open("/dev/null") for _ in range(40)]  # They take the numbers that came free.
+        with socket.socket(fileno=3) as server:
+            assert read_all(server) == noise(MIB - 1)
+        for file in files:
+            file.close()
+
+
+def ring_takes_over(make_ring):
+    """A ring reads the kernel's socket, as the C library does when called behind weft's back."""
+    client, server = pair()
+    client.send(b"early")
+    if make_ring() < 0:
+        sys.exit("skipped: the kernel refuses io_uring")
+    later_client, later_server = pair()
+    later_client.send(b"later")
+    room = ctypes.create_string_buffer(5)
+    for sock, wanted in (server, b"early"), (later_server, b"later"):
+        ctypes.CDLL("libc.so.6").recv(sock.fileno(), room, 5, socket.MSG_WAITALL)
+        assert room.raw == wanted
+
+
+@case
+def io_uring_by_system_call():
+    ring_takes_over(lambda: libc.syscall(425, 4, ctypes.create_string_buffer(120)))
+
+
+@case
+def io_uring_by_liburing():
+    ctypes.CDLL("liburing.so.2", ctypes.RTLD_GLOBAL)
+    ring_takes_over(lambda: libc.io_uring_queue_init(4, ctypes.create_string_buffer(1024), 0))
+
+
+@case
+def signals_end_large_calls():
+    def read_slowly(sock):
+        while sock.recv(MIB):
+            time.sleep(0.005)
+
+    def write_slowly(sock):
+        while not error_of(sock.sendall, bytes(MIB)):
+            time.sleep(0.005)
+
+    size = 1024 * MIB
+    room = mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+    address = ctypes.byref(ctypes.c_char.from_buffer(room))
+    signal.signal(signal.SIGALRM, lambda *_: None)
+    signal.siginterrupt(signal.SIGALRM, False)
+    for peer, call in (read_slowly, libc.send), (write_slowly, libc.recv):
+        server, join = peer_process(peer)
+        signal.setitimer(signal.ITIMER_REAL, 0.2, 0.2)
+        for _ in range(2):
+            assert 0 < call(server.fileno(), address, size, socket.MSG_WAITALL) < size
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        server.close()
+        assert join() == 0
 
 
 def idle_connections(count, batch=100):

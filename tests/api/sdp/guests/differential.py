@@ -1,8 +1,10 @@
 """Makes the same random calls on a TCP connection and an SDP one, and compares all they show.
 
-Usage: differential.py TCP_PORT SDP_PORT FIRST_SEED SEEDS, under rules that keep TCP_PORT on TCP.
+Usage: differential.py TCP_PORT SDP_PORT BOTH_PORT FIRST_SEED SEEDS, under rules that say so of each port.
 """
 
+import contextlib
+import ctypes
 import errno
 import fcntl
 import os
@@ -11,6 +13,7 @@ import select
 import socket
 import struct
 import sys
+import tempfile
 import termios
 import time
 
@@ -19,6 +22,7 @@ SO_ZEROCOPY = 60  # Setting it moves a connection back to TCP.
 ALL_EVENTS = select.POLLIN | select.POLLOUT | select.POLLPRI | select.POLLRDHUP
 # How much a reader finds at once depends on TCP's window, so stay well within it.
 MOST_UNREAD = 30_000
+libc = ctypes.CDLL(None, use_errno=True)
 
 
 def outcome(call, *arguments):
@@ -33,6 +37,7 @@ class End:
 
     def __init__(self, sock):
         self.sock = sock
+        self.last_level = 0
         sock.setblocking(False)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.level, self.edge, self.once, self.outer = (select.epoll() for _ in range(4))
@@ -74,17 +79,47 @@ def hung_up(end):
     return any(mask & select.EPOLLHUP for mask in events(end.level))
 
 
-def connect(listener):
-    client = socket.create_connection(listener.getsockname()[:2])
+def connect(listener, host, warm):
+    """Unless `warm`, the first calls meet the handshake."""
+    client = socket.create_connection((host, listener.getsockname()[1]))
     server = listener.accept()[0]
-    select.select([client, server], [], [], 0)
-    for sender, receiver in (client, server), (server, client):
-        sender.send(b"!")
-        receiver.recv(1)
-    return End(client), End(server)
+    if warm:
+        select.select([client, server], [], [], 0)
+        for sender, receiver in (client, server), (server, client):
+            sender.send(b"!")
+            receiver.recv(1)
+    ends = End(client), End(server)
+    ends[0].peer, ends[1].peer = reversed(ends)
+    return ends
 
 
-def choose_call(rng, hand_backs):
+def many_messages(call, fd, parts, *more):
+    """sendmmsg() or recvmmsg(), with one buffer in each message."""
+    buffers = [ctypes.create_string_buffer(part, len(part)) for part in parts]
+    vectors = [(ctypes.c_size_t * 2)(ctypes.addressof(each), len(each)) for each in buffers]
+    messages = (ctypes.c_size_t * (8 * len(parts)))()
+    for index, vector in enumerate(vectors):
+        messages[8 * index + 2:8 * index + 4] = ctypes.addressof(vector), 1
+    if (count := call(fd, messages, len(parts), *more)) < 0:
+        raise OSError(ctypes.get_errno(), "")
+    return [each.raw[:size] for each, size in zip(buffers[:count], messages[7::8])]
+
+
+def flood(end, data):
+    """Fills every buffer on the way, and returns all that the peer can then read."""
+    sent, seen = 0, bytearray()
+    due = end.peer.ask(termios.FIONREAD) + len(data)
+    while len(seen) < due:
+        with contextlib.suppress(BlockingIOError):
+            while sent < len(data):
+                sent += end.sock.send(data[sent:sent + 100_000])
+        assert any(select.select([end.peer.sock], [end.sock] * (sent < len(data)), [], 20)), "it stalls"
+        with contextlib.suppress(BlockingIOError):
+            seen += end.peer.sock.recv(200_000)
+    return hash(bytes(seen))
+
+
+def choose_call(rng, intact, hand_backs):
     """Returns a name, how many bytes it sends, and a function of an End."""
     size = rng.choice([0, 1, 1, 2, 7, 100, 2031, 2033, 9000])
     data = rng.randbytes(size)
@@ -101,6 +136,34 @@ def choose_call(rng, hand_backs):
         with end.sock.dup() as copy:
             return copy.send(data)
 
+    def from_file(end):
+        with tempfile.TemporaryFile(buffering=0) as file:
+            file.write(data)
+            return os.sendfile(end.sock.fileno(), file.fileno(), cut, size)
+
+    def blocking(end):
+        end.sock.setblocking(True)
+        end.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", 0, 1000))
+        try:
+            return end.sock.recv(room, flags)
+        finally:
+            end.sock.setblocking(False)
+
+    def renumber(end):
+        with end.sock.dup() as copy:
+            os.dup2(copy.fileno(), end.sock.fileno(), inheritable=False)
+
+    def add_anew(end):
+        end.level.unregister(end.sock)
+        absent = outcome(end.level.modify, end.sock, ALL_EVENTS), events(end.level)
+        end.level.register(end.sock, ALL_EVENTS)
+        return absent
+
+    def idle_child(_):
+        if (pid := os.fork()) == 0:
+            os._exit(0)
+        return os.waitpid(pid, 0)[1]
+
     def abort(end):
         end.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         end.sock.close()
@@ -109,10 +172,19 @@ def choose_call(rng, hand_backs):
         (12, f"send {size}", size, lambda end: end.sock.send(data, socket.MSG_NOSIGNAL)),
         (4, f"writev {size}", size, lambda end: os.writev(end.sock.fileno(), [data[:cut], data[cut:]])),
         (2, f"dup, send {size}", size, through_copy),
+        (2, f"sendmsg {size}", size, lambda end: end.sock.sendmsg([data[:cut], b"", data[cut:]])),
+        (2, f"sendmmsg {size}", size,
+         lambda end: many_messages(libc.sendmmsg, end.sock.fileno(), [data[:cut], data[cut:]], 0)),
+        (2, f"sendfile {size - cut}", size, from_file),
+        (0.5 * intact, "flood", 0, lambda end: flood(end, memoryview(data * 300))),
         (2, f"urgent {size}", size, lambda end: end.sock.send(data, socket.MSG_OOB)),
         (12, f"recv {room} {flags}", 0, lambda end: end.sock.recv(room, flags)),
         (3, f"readv {room}", 0, read_vector),
         (2, f"recvmsg {room}", 0, lambda end: end.sock.recvmsg(room)),
+        (1, f"recvfrom {room}", 0, lambda end: end.sock.recvfrom(room)),
+        (2, f"recvmmsg {room}", 0,
+         lambda end: many_messages(libc.recvmmsg, end.sock.fileno(), [bytes(room)] * 2, 0, None)),
+        (2, f"blocking recv {room} {flags}", 0, blocking),
         (1, f"discard {room}", 0, lambda end: len(end.sock.recv(room, socket.MSG_TRUNC))),
         (2, "recv urgent", 0, lambda end: end.sock.recv(1, socket.MSG_OOB | flags & socket.MSG_PEEK)),
         (0.3, "urgent inline", 0, lambda end: end.sock.setsockopt(socket.SOL_SOCKET, socket.SO_OOBINLINE, 1)),
@@ -121,10 +193,13 @@ def choose_call(rng, hand_backs):
         (3, "one-shot", 0, lambda end: events(end.once)),
         (2, "rearm", 0, lambda end: end.once.modify(end.sock, select.EPOLLIN | select.EPOLLONESHOT)),
         (1, "add again", 0, lambda end: end.level.register(end.sock)),
+        (1, "remove and add", 0, add_anew),
+        (1, "dup2", 0, renumber),
+        (0.3, "fork", 0, idle_child),
         (1.5, f"shutdown {how}", 0, lambda end: end.sock.shutdown(how)),
         (0.7, "close", 0, lambda end: end.sock.close()),
         (0.3, "abort", 0, abort),
-        (hand_backs, "hand back", 0, lambda end: end.sock.setsockopt(socket.SOL_SOCKET, SO_ZEROCOPY, 1)),
+        (3 * (intact and hand_backs), "hand back", 0, lambda end: end.sock.setsockopt(socket.SOL_SOCKET, SO_ZEROCOPY, 1)),
     ]
     return rng.choices(calls, [call[0] for call in calls])[0][1:]
 
@@ -138,14 +213,16 @@ def settle(oracle, subject):
     for tcp, sdp in zip(oracle, subject):
         # A needless edge does no harm, and TCP has those too. A missing one hangs the program.
         wanted, seen = events(tcp.edge), events(sdp.edge)
-        news = wanted and wanted != getattr(tcp, "last_edge", None)
-        tcp.last_edge = [mask for _, mask in tcp.level.poll(0)]
+        news = sum(wanted) & ~tcp.last_level
+        tcp.last_level = sum(events(tcp.level))
         assert not news or seen == wanted, f"TCP has the edge {wanted}, SDP {seen}"
 
 
 def run(seed, listeners):
     rng = random.Random(seed)
-    oracle, subject = (connect(listener) for listener in listeners)
+    host, warm = rng.choice(list(listeners)), rng.random() < 0.7
+    tcp, sdp, both = listeners[host]
+    oracle, subject = connect(tcp, host, warm), connect(sdp if warm else both, host, warm)
     history = []
     sent = [0, 0]
     intact = True
@@ -153,13 +230,16 @@ def run(seed, listeners):
         settle(oracle, subject)
         for _ in range(60):
             side = rng.randrange(2)
-            name, size, call = choose_call(rng, 3 if seed % 3 == 0 and intact else 0)
+            name, size, call = choose_call(rng, intact, seed % 3 == 0)
             # A hand-back keeps neither urgent marks that were read, nor a peer that has closed.
             intact &= not name.startswith(("urgent", "shutdown", "close", "abort"))
             if oracle[side].sock.fileno() < 0 or sent[side] + size > MOST_UNREAD:
                 continue
             # A socket that is shut down takes note of an urgent byte even as it resets the connection.
             if name.startswith("urgent") and hung_up(oracle[1 - side]):
+                continue
+            # Only on loopback does the reset that one message draws come back before the next is sent.
+            if name.startswith("sendmmsg") and (oracle[1 - side].sock.fileno() < 0 or hung_up(oracle[1 - side])):
                 continue
             sent[side] += size
             history.append(f"{('client', 'server')[side]}: {name}")
@@ -173,8 +253,9 @@ def run(seed, listeners):
 
 
 def main():
-    tcp_port, sdp_port, first, count = map(int, sys.argv[1:])
-    listeners = [socket.create_server(("127.0.0.1", port)) for port in (tcp_port, sdp_port)]
+    *ports, first, count = map(int, sys.argv[1:])
+    listeners = {host: [socket.create_server((host, port), family=family) for port in ports]
+                 for host, family in (("127.0.0.1", socket.AF_INET), ("::1", socket.AF_INET6))}
     for seed in range(first, first + count):
         run(seed, listeners)
 
