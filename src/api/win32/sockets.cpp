@@ -101,7 +101,7 @@ INT WSAStringToAddressW(const WCHAR* text, INT family, void* protocol, SOCKADDR*
   if (!text) return fail_with(WSAEFAULT);
   char narrow[kLongestAddress] = {};
   for (size_t i = 0; text[i] != 0; ++i) {
-    if (i + 1 == sizeof narrow || text[i] < 0 || text[i] > 0x7f) return fail_with(WSAEINVAL);
+    if (i + 1 == sizeof narrow || (text[i] & ~0x7f) != 0) return fail_with(WSAEINVAL);
     narrow[i] = static_cast<char>(text[i]);
   }
   return WSAStringToAddressA(narrow, family, protocol, address, size);
