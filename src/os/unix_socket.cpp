@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstring>
 #include <ctime>
@@ -72,11 +73,14 @@ ReceivedMessage receive_message(int socket, std::span<std::byte> buffer, Blockin
   const cmsghdr* rights = CMSG_FIRSTHDR(&header);
   if (rights != nullptr && rights->cmsg_level == SOL_SOCKET && rights->cmsg_type == SCM_RIGHTS) {
     const size_t count = (rights->cmsg_len - CMSG_LEN(0)) / sizeof(int);
+    std::array<Fd, kMaxFdsPerMessage> owned;  // Before anything is allocated, which may fail.
     for (size_t i = 0; i < count; ++i) {
       int fd = -1;
       std::memcpy(&fd, CMSG_DATA(rights) + i * sizeof fd, sizeof fd);
-      message.fds.emplace_back(fd).close_on_fork();
+      (owned[i] = Fd(fd)).close_on_fork();
     }
+    message.fds.assign(std::move_iterator(owned.begin()),
+                       std::move_iterator(owned.begin() + count));
   }
   if ((header.msg_flags & MSG_CTRUNC) != 0) message.error = EMFILE;
   if ((header.msg_flags & MSG_TRUNC) != 0) message.error = EMSGSIZE;

@@ -45,8 +45,10 @@ void bind_id(Manager& manager, Id& id, SocketAddress address, bool port_is_known
 }
 
 void bind_and_show(Manager& manager, Id& id, const SocketAddress& address) {
+  const bool on_device = manager.resolver().belongs_to_device(address.ip);
+  if (on_device) manager.device().default_pd();  // First, so that a failure leaves the id unbound.
   bind_id(manager, id, address, true);
-  manager.publish_addresses(id, manager.resolver().belongs_to_device(address.ip));
+  manager.publish_addresses(id, on_device);
 }
 
 void start_resolving(Manager& manager, Id& id, const sockaddr* source, SocketAddress destination) {

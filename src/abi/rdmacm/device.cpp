@@ -66,19 +66,17 @@ Device::Device() {
   const std::unique_ptr<ibv_device*, decltype(Verbs::free_device_list)> list(
       check_verb(verbs().get_device_list(nullptr), "list devices"), verbs().free_device_list);
   if (*list == nullptr) os::fail(ENODEV, "there is no device");
-  std::unique_ptr<ibv_context, decltype(Verbs::close_device)> context(
-      check_verb(verbs().open_device(*list), "open the device"), verbs().close_device);
+  context_.reset(check_verb(verbs().open_device(*list), "open the device"));
 
-  check_verb(verbs().query_device(context.get(), &attributes_), "query the device");
+  check_verb(verbs().query_device(context(), &attributes_), "query the device");
   ibv_port_attr port{};
-  check_verb(verbs().query_port(context.get(), kPort, &port), "query the port");
+  check_verb(verbs().query_port(context(), kPort, &port), "query the port");
   active_mtu_ = port.active_mtu;
   for (int index = 0; index < std::min(port.gid_tbl_len, UINT8_MAX + 1); ++index) {
     ibv_gid gid{};
-    verbs().query_gid(context.get(), kPort, index, &gid);
+    verbs().query_gid(context(), kPort, index, &gid);
     gids_.push_back(os::IpAddress::from_bytes(gid.raw));
   }
-  context_ = context.release();
 }
 
 uint8_t Device::max_responder_resources() const {
@@ -100,14 +98,14 @@ uint8_t Device::gid_index(const os::IpAddress& address) const {
 }
 
 ibv_pd* Device::default_pd() {
-  if (pd_ == nullptr) pd_ = check_verb(verbs().alloc_pd(context_), "allocate a protection domain");
+  if (pd_ == nullptr) pd_ = check_verb(verbs().alloc_pd(context()), "allocate a protection domain");
   return pd_;
 }
 
 ibv_xrcd* Device::default_xrcd() {
   if (xrcd_ == nullptr) {
     ibv_xrcd_init_attr attributes{IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1, O_CREAT};
-    xrcd_ = check_verb(ibv_open_xrcd(context_, &attributes), "open an XRC domain");
+    xrcd_ = check_verb(ibv_open_xrcd(context(), &attributes), "open an XRC domain");
   }
   return xrcd_;
 }

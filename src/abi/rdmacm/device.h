@@ -5,6 +5,7 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "os/address.h"
@@ -59,7 +60,7 @@ class Device {
  public:
   Device();
 
-  ibv_context* context() const { return context_; }
+  ibv_context* context() const { return context_.get(); }
   const ibv_device_attr& attributes() const { return attributes_; }
   uint8_t max_responder_resources() const;
   uint8_t max_initiator_depth() const;
@@ -73,7 +74,8 @@ class Device {
   ibv_xrcd* default_xrcd();
 
  private:
-  ibv_context* context_ = nullptr;
+  std::unique_ptr<ibv_context, decltype(Verbs::close_device)> context_{nullptr,
+                                                                       verbs().close_device};
   ibv_device_attr attributes_{};
   ibv_mtu active_mtu_{};
   std::vector<os::IpAddress> gids_;

@@ -103,7 +103,12 @@ WEFT_EXPORT int rsocket(int domain, int type, int protocol) {
     socket->nonblocking = (type & SOCK_NONBLOCK) != 0;
     os::EventFd number;
     socket_service().enrol(socket);
-    descriptor = socket_service().install(std::move(number), socket);
+    try {
+      descriptor = socket_service().install(std::move(number), socket);
+    } catch (const std::exception&) {
+      socket_service().withdraw(*socket);
+      throw;
+    }
   });
   return descriptor;
 }
