@@ -6,7 +6,8 @@
 
 namespace weft::engine {
 
-inline constexpr uint32_t kMaxQps = 1U << 18;
+// A process that uses RoCE has only the QP numbers of its slot in net::Pool: at worst, this many.
+inline constexpr uint32_t kMaxQps = 127 * 1024;
 inline constexpr uint32_t kMaxRegions = 1U << 18;
 inline constexpr uint32_t kMaxWindows = 1U << 18;
 inline constexpr uint32_t kMaxCqs = 1U << 18;
