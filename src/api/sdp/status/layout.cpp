@@ -65,8 +65,8 @@ uint64_t fabric_scope() {
   };
   std::string directory = setting("WEFT_RUNTIME_DIR", "");
   while (directory.ends_with('/')) directory.pop_back();
-  return std::hash<std::string>()(
-      os::format("{} {} {}", geteuid(), setting("WEFT_FABRIC", "default"), directory));
+  return std::hash<std::string>()(os::format(WEFT_VERSION " {} {} {}", geteuid(),
+                                             setting("WEFT_FABRIC", "default"), directory));
 }
 
 }  // namespace weft::sdp

@@ -70,7 +70,8 @@ struct StatusLayout {
   std::array<SocketRecord, 65536> records;
 };
 
-// Equal in processes that can reach one another's listeners: same user, fabric and directory.
+// Equal in processes that can reach one another's listeners: same release, user, fabric and
+// directory.
 uint64_t fabric_scope();
 
 }  // namespace weft::sdp
