@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "os/error.h"
+#include "os/valgrind.h"
 
 namespace weft::os {
 
@@ -36,7 +37,8 @@ Mapping::Mapping(const Fd& memory, size_t bytes) : bytes_(bytes) {
   void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
   if (address == MAP_FAILED) fail_with_errno("map shared memory");
   address_ = address;
-  madvise(address_, bytes, MADV_DONTFORK);
+  // Valgrind does not see that a child lacks the range, and would fault on each word for minutes.
+  if (!runs_under_valgrind()) madvise(address_, bytes, MADV_DONTFORK);
   madvise(address_, bytes, MADV_DONTDUMP);  // A core dump would fill in every unused page.
 }
 

@@ -19,6 +19,7 @@
 #include "broker/protocol/messages.h"
 #include "os/error.h"
 #include "os/unix_socket.h"
+#include "os/valgrind.h"
 
 // clone() under the name that sanitizers leave alone: they take every clone for a fork.
 extern "C" int __clone(int (*body)(void*), void* stack_top, int flags, void* argument, ...);
@@ -34,6 +35,7 @@ struct LaunchPlan {
   std::array<const char*, 2> environment;
   int report_socket;
   std::byte* broker_stack_top;
+  bool under_valgrind = os::runs_under_valgrind();
   int error = 0;
 };
 
@@ -54,6 +56,8 @@ __attribute__((no_sanitize("address", "thread"))) int orphan_broker(void* argume
   if (__clone(execute_broker, plan->broker_stack_top, CLONE_VM | CLONE_VFORK | SIGCHLD, plan) < 0) {
     plan->error = errno;
   }
+  // The one way out that skips a leak check, which is noise and can outlast the idle broker.
+  if (plan->under_valgrind) sigqueue(getpid(), SIGKILL, {});
   return 0;
 }
 
