@@ -1,8 +1,13 @@
-weft_test_program(chaos_test
-  SOURCES chaos_test.cpp ../conformance/fixture.cpp ../conformance/rxe_faults.cpp
+weft_test_program(chaos_test SOURCES main.cpp over_sockets.cpp over_verbs.cpp round.cpp
   USES weft_test_support weft_broker_client)
 
-foreach(transport auto ring)
-  set(chaos ${WEFT_COMMAND} run --transport ${transport} -- $<TARGET_FILE:chaos_test>)
-  weft_test(chaos_${transport} COMMAND ${chaos} --gtest_repeat=8 --gtest_brief=1 LABELS sanitize)
-endforeach()
+function(weft_chaos name)
+  set(run ${WEFT_COMMAND} run ${ARGN} -- $<TARGET_FILE:chaos_test>)
+  weft_test(chaos_${name} COMMAND ${run} --rounds 20 LABELS sanitize)
+  weft_test(chaos_${name}_long COMMAND ${run} --rounds 1000 LABELS full TIMEOUT 1800)
+endfunction()
+
+weft_chaos(auto --transport auto)
+weft_chaos(ring --transport ring)
+weft_chaos(roce --transport roce)
+weft_chaos(sdp --sdp)

@@ -18,18 +18,6 @@ constexpr std::array<uint8_t, 256> kOfferedData = [] {
   return bytes;
 }();
 
-CmEvent take_event(rdma_event_channel* channel) {
-  rdma_cm_event* event = nullptr;
-  must(rdma_get_cm_event(channel, &event));
-  CmEvent copy{*event};
-  const rdma_conn_param& told = event->param.conn;  // A UD event starts the same way.
-  if (told.private_data != nullptr)
-    memcpy(copy.private_data, told.private_data, told.private_data_len);
-  must(rdma_ack_cm_event(event));
-  if (copy.event == RDMA_CM_EVENT_CONNECT_REQUEST) own(copy.id);
-  return copy;
-}
-
 }  // namespace
 
 Address Address::parse(const char* text) {
@@ -153,11 +141,23 @@ void CmId::close(Here here) const {
   run([here](rdma_cm_id* self) { must(destroy(self), here); });
 }
 
+CmEvent CmId::take_event() const {
+  rdma_cm_event* event = nullptr;
+  must(rdma_get_cm_event(channel, &event));
+  CmEvent copy{*event};
+  const rdma_conn_param& told = event->param.conn;  // A UD event starts the same way.
+  if (told.private_data != nullptr)
+    memcpy(copy.private_data, told.private_data, told.private_data_len);
+  must(rdma_ack_cm_event(event));
+  if (copy.event == RDMA_CM_EVENT_CONNECT_REQUEST) own(copy.id);
+  return copy;
+}
+
 CmEvent CmId::expect(rdma_cm_event_type type, Here here) const {
   return process.run([=, *this] {
     const std::string expected = rdma_event_str(type);
     if (!becomes_readable(channel->fd)) abandon("no " + expected + " came", here);
-    const CmEvent found = take_event(channel);
+    const CmEvent found = take_event();
     if (found.event != type) {
       abandon("expected " + expected + ", found " + rdma_event_str(found.event) + " with status " +
                   std::to_string(found.status),
@@ -173,7 +173,7 @@ CmEvent CmId::expect(rdma_cm_event_type type, Here here) const {
 void CmId::expect_no_event(Here here) const {
   process.run([=, *this] {
     if (!becomes_readable(channel->fd, kQuietPeriod)) return;
-    report(std::string("unexpected: ") + rdma_event_str(take_event(channel).event), here);
+    report(std::string("unexpected: ") + rdma_event_str(take_event().event), here);
   });
 }
 

@@ -67,6 +67,8 @@ struct CmId {
   int try_disconnect() const;
   void close(Here here = {}) const;
 
+  // Waits for the next event of the channel. Only for an id of this process.
+  CmEvent take_event() const;
   // The next event of the channel, which must be about this id.
   CmEvent expect(rdma_cm_event_type type, Here here = {}) const;
   void expect_no_event(Here here = {}) const;

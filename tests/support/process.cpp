@@ -190,7 +190,8 @@ void Process::freeze() const {
   const std::string threads = "/proc/" + std::to_string(pid_) + "/task";
   for (const auto& thread : std::filesystem::directory_iterator(threads)) {
     const pid_t id = std::stoi(thread.path().filename());
-    if (!eventually([&] { return scheduler_state(id) == 'T'; })) abandon("a thread does not stop");
+    const auto stopped_or_gone = [&] { return scheduler_state(id) == 'T' || !scheduler_state(id); };
+    if (!eventually(stopped_or_gone)) abandon("a thread does not stop");
   }
 }
 

@@ -1,30 +1,15 @@
 // What the library costs a process: memory, processor time while it waits, and what it keeps.
 
-#include <filesystem>
-#include <fstream>
+#include <unistd.h>
 
 #include "conformance/fixture.h"
 #include "support/blocked_call.h"
+#include "support/holdings.h"
 
 namespace weft::test {
 
 class Footprint : public TwoSides {
  protected:
-  static size_t resident_bytes() {
-    size_t total = 0;
-    size_t resident = 0;
-    std::ifstream("/proc/self/statm") >> total >> resident;
-    return resident * kPageSize;
-  }
-  static ptrdiff_t open_descriptors() {
-    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
-  }
-  static int shared_mappings() {
-    std::ifstream maps("/proc/self/maps");
-    int count = 0;
-    for (std::string line; std::getline(maps, line);) count += line[line.find(' ') + 4] == 's';
-    return count;
-  }
   // Whether this process, all its threads together, comes to use under 1% of a processor.
   static bool comes_to_rest() {
     return eventually([] {
@@ -37,9 +22,9 @@ class Footprint : public TwoSides {
 
 TEST_F(Footprint, OpeningTheDeviceAddsUnderTenMebibytes) {
   Process::spawn().run([] {
-    const size_t before = resident_bytes();
+    const size_t before = Holdings::of(getpid()).resident_bytes;
     Side::open(Process::self());
-    EXPECT_LT(resident_bytes(), before + 10 * kMiB);
+    EXPECT_LT(Holdings::of(getpid()).resident_bytes, before + 10 * kMiB);
   });
 }
 
@@ -75,10 +60,11 @@ TEST_F(Footprint, NothingOfADeadPeerIsKept) {
     mine.destroy_qp();
   };
   const auto holdings = [&] {
-    return a.process.run([] { return open_descriptors() + shared_mappings(); });
+    const Holdings held = Holdings::of(a.process.pid());
+    return held.descriptors + held.shared_mappings;
   };
   meet_a_peer();  // Whatever is made on first use exists from here on.
-  const ptrdiff_t before = holdings();
+  const size_t before = holdings();
   for (int i = 0; i < 8; ++i) meet_a_peer();
   EXPECT_TRUE(eventually([&] { return holdings() <= before; })) << before << " to " << holdings();
 }

@@ -1,0 +1,123 @@
+// usage: weft run [FLAGS] -- chaos_test [--rounds N | --minutes N] [--seed N]
+//
+// Stops and kills processes, and kills the broker, at random moments under checked traffic: over
+// sockets with `weft run --sdp`, else over verbs. Round i has the seed N + i. With --minutes it
+// plays one round a second. It kills its fabric's broker, so it makes a fabric of its own.
+
+#include <malloc.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <map>
+
+#include "broker/private_fabric.h"
+#include "chaos/round.h"
+#include "support/holdings.h"
+
+namespace weft::test {
+namespace {
+
+using Blow = Round::Blow;
+
+constexpr Duration kSoakRound = 1s;
+// In a shorter run, pools and caches are still finding their size.
+constexpr uint32_t kRoundsToJudgeMemory = 500;
+constexpr size_t kMemorySlack = 2 * kMiB;
+
+bool setting_is(const char* name, std::string_view value) {
+  const char* setting = getenv(name);
+  return setting != nullptr && setting == value;
+}
+
+// Checks that a process holds no more at the end than when this was made.
+class Baseline {
+ public:
+  Baseline(const char* name, pid_t pid) : name_(name), pid_(pid), before_(Holdings::of(pid)) {}
+
+  void check(bool memory_too) const {
+    Holdings now;
+    const bool flat = eventually([&] {
+      now = Holdings::of(pid_);
+      return now.descriptors <= before_.descriptors && now.threads <= before_.threads &&
+             now.shared_mappings <= before_.shared_mappings &&
+             (!memory_too || now.resident_bytes <= before_.resident_bytes + kMemorySlack);
+    });
+    printf("%s: %zu to %zu descriptors, %zu to %zu shared mappings, %zu to %zu KiB resident\n",
+           name_, before_.descriptors, now.descriptors, before_.shared_mappings,
+           now.shared_mappings, before_.resident_bytes / kKiB, now.resident_bytes / kKiB);
+    require(flat, std::string(name_) + " has grown");
+  }
+
+ private:
+  const char* name_;
+  pid_t pid_;
+  Holdings before_;
+};
+
+class Run {
+ public:
+  Run(uint32_t first_seed, Duration pace) : seed_(first_seed), pace_(pace) {}
+
+  // The veterans are watched after the first fifth. The last fifth spares the broker, to watch it.
+  void play(uint32_t rounds) {
+    const uint32_t fifth = rounds / 5;
+    const std::vector all{Blow::kStop, Blow::kKill, Blow::kKillBroker};
+    Round(stage_, seed_, {}).play();
+    play(fifth, all);
+    trim_heaps();
+    const Baseline talker("the talker", stage_.talker.pid());
+    const Baseline server("the server", stage_.server.pid());
+    play(rounds - 2 * fifth, all);
+    const Baseline broker("the broker", broker::broker_pid());
+    play(fifth, {Blow::kStop, Blow::kKill});
+    trim_heaps();
+    for (const Baseline& held : {talker, server, broker})
+      held.check(rounds >= kRoundsToJudgeMemory);
+    printf("%u rounds passed; the slowest new connection took %ld ms\n", rounds, slowest_ / 1ms);
+  }
+
+ private:
+  void play(uint32_t rounds, const std::vector<Blow>& blows) {
+    for (; rounds > 0; --rounds, ++seed_) {
+      const Stopwatch stopwatch;
+      try {
+        slowest_ = std::max(slowest_, Round(stage_, seed_, blows).play());
+      } catch (const std::exception& error) {
+        abandon("seed " + std::to_string(seed_) + ": " + error.what());
+      }
+      pause_for(pace_ - stopwatch.elapsed());
+    }
+  }
+
+  void trim_heaps() const {
+    for (const Process& veteran : {stage_.talker, stage_.server})
+      veteran.run([] { malloc_trim(0); });
+  }
+
+  Stage stage_{setting_is("WEFT_SDP", "1") ? kSockets : kVerbs,
+               setting_is("WEFT_TRANSPORT", "roce")};
+  uint32_t seed_;
+  Duration pace_;
+  Duration slowest_{};
+};
+
+}  // namespace
+}  // namespace weft::test
+
+int main(int count, char** arguments) try {
+  using namespace weft::test;
+  std::map<std::string, uint32_t> flags{{"--rounds", 20}, {"--minutes", 0}, {"--seed", 1}};
+  for (int i = 1; i < count; i += 2) {
+    require(i + 1 < count && flags.contains(arguments[i]),
+            "usage: chaos_test [--rounds N | --minutes N] [--seed N]");
+    flags[arguments[i]] = static_cast<uint32_t>(std::stoul(arguments[i + 1]));
+  }
+  setenv("WEFT_FABRIC", ("chaos-" + std::to_string(getpid())).c_str(), 1);
+  const auto soak_rounds = static_cast<uint32_t>(flags["--minutes"] * 1min / kSoakRound);
+  Run(flags["--seed"], soak_rounds > 0 ? kSoakRound : 0ms)
+      .play(soak_rounds > 0 ? soak_rounds : flags["--rounds"]);
+  return testing::Test::HasFailure() ? 1 : 0;
+} catch (const std::exception& error) {
+  fprintf(stderr, "%s\n", error.what());
+  return 1;
+}

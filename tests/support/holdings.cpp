@@ -1,0 +1,27 @@
+#include "support/holdings.h"
+
+#include <filesystem>
+#include <fstream>
+
+#include "support/memory.h"
+
+namespace weft::test {
+
+Holdings Holdings::of(pid_t pid) {
+  const std::filesystem::path folder = "/proc/" + std::to_string(pid);
+  const auto entries = [&](const char* name) {
+    return static_cast<size_t>(
+        std::distance(std::filesystem::directory_iterator(folder / name), {}));
+  };
+  Holdings held{.descriptors = entries("fd"), .threads = entries("task")};
+  std::ifstream(folder / "statm") >> held.mapped_bytes >> held.resident_bytes;
+  held.mapped_bytes *= kPageSize;
+  held.resident_bytes *= kPageSize;
+  std::ifstream maps(folder / "maps");
+  for (std::string line; std::getline(maps, line); ++held.mappings) {
+    held.shared_mappings += line[line.find(' ') + 4] == 's' ? 1 : 0;
+  }
+  return held;
+}
+
+}  // namespace weft::test
