@@ -8,11 +8,11 @@
 
 #include <atomic>
 #include <fstream>
-#include <random>
 #include <set>
 
 #include "broker/client/survey.h"
 #include "broker/private_fabric.h"
+#include "broker/protocol/cm_messages.h"
 #include "os/event_fd.h"
 #include "os/unix_socket.h"
 
@@ -156,22 +156,34 @@ TEST_F(Broker, DropsAClientThatNeverReadsAndServesTheRest) {
   EXPECT_TRUE(polite.directory.find_node(NodeId{1}));
 }
 
-TEST_F(Broker, OutlivesMalformedRequests) {
+// Each thread floods until the polite client has been served, so a stall ends in ETIMEDOUT.
+TEST_F(Broker, ServesTheRestDuringFloodsOfRequestsAndOfConnections) {
   Process polite(1);
-  const pid_t broker = broker_pid();
-  std::mt19937 random(1);
-  for (uint64_t round = 0; round < 300; ++round) {
-    Link link = dial();
-    link.call(Hello{ClientId{round}, "garbler"});
-    Bytes request = encode(RequestHeader{static_cast<RequestType>(round % 20), 1});
-    for (size_t size = random() % 200; size > 0; --size) {
-      request.push_back(static_cast<std::byte>(random() % 4 == 0 ? random() : 0));
-    }
-    os::send_message(link.socket(), request, {}, os::Blocking::kNo);
-    failure_of([&] { link.call(FindNode{}); });
+  std::atomic<int> requests = 0;
+  std::atomic<int> connections = 0;
+  const std::jthread asker([&](const std::stop_token& stop) {
+    for (Link link = dial(); !stop.stop_requested(); ++requests) link.post(ListEndpoints{});
+  });
+  const std::jthread caller([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); ++connections) dial();
+  });
+  ASSERT_TRUE(eventually([&] { return requests > 1000 && connections > 10; }));
+  for (int i = 0; i < 20; ++i) EXPECT_TRUE(Process(2 + i).directory.find_node(NodeId{1}));
+}
+
+TEST_F(Broker, ServesTheRestWhileAClientTakesNoEvents) {
+  Process polite(1);
+  Link deaf = dial();
+  deaf.call(Hello{ClientId{5}, "deaf"});
+  const auto [unread, theirs] = os::make_socket_pair();
+  deaf.call(AttachCm{}, std::array{theirs.get()});
+  // Nobody listens, so each request draws an event: together, far more than a socket holds.
+  for (uint64_t handle = 1; handle <= 5000; ++handle) {
+    deaf.post(Bind{Handle{handle}, {wire::PortSpace::kTcp}});
+    deaf.post(Connect{Handle{handle}, {.active = true}});
   }
+  EXPECT_FALSE(deaf.call(ListEndpoints{5000}).endpoints.empty());
   EXPECT_TRUE(polite.directory.find_node(NodeId{1}));
-  EXPECT_EQ(broker_pid(), broker);
 }
 
 TEST_F(Broker, SaysWhenItIsOutOfDescriptorsAndRecovers) {
