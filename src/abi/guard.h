@@ -5,6 +5,8 @@
 #include <cerrno>
 #include <new>
 
+#include "abi/refusals.h"
+#include "fabric/call_faults.h"
 #include "os/error.h"
 #include "os/log.h"
 
@@ -18,11 +20,12 @@ int errno_of(const char* call, Body&& body) {
   int code = ENOMEM;
   try {
     try {
+      if (const int planned = fabric::planned_error(call)) return errno = planned;
       body();
       return 0;
     } catch (const os::Error& error) {
       code = error.code();
-      os::log(os::LogLevel::kInfo, "{}: {}", call, error.what());
+      explain_refusal(call, error);
     }
   } catch (const std::exception&) {  // The library throws only when it cannot allocate.
   }

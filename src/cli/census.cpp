@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "broker/client/survey.h"
+#include "transport/shm/orders.h"
 
 namespace weft::cli {
 namespace {
@@ -19,12 +20,21 @@ ProcessReport& owner_of(const broker::EndpointSummary& endpoint, Census& census)
 
 }  // namespace
 
-Census take_census() {
+bool Census::uses_partitions() const {
+  return std::any_of(processes.begin(), processes.end(),
+                     [](const ProcessReport& each) { return each.partition != fabric::kHost; });
+}
+
+Census take_census(Depths depths) {
   const auto home = fabric::Home::from_environment();
   const broker::Survey survey = broker::survey_fabric(home);
+  if (depths == Depths::kAskFor) {
+    shm::give_order(survey.nodes, {shm::Order::Kind::kPublishDepths},
+                    os::now() + std::chrono::milliseconds(100));
+  }
   Census census{home.fabric()};
   for (const broker::NodeCard& node : survey.nodes) {
-    census.processes.push_back({node.pid, node.program, shm::inspect(node)});
+    census.processes.push_back({node.pid, node.program, node.partition, shm::inspect(node)});
   }
   census.management_packets_dropped = survey.management_packets_dropped;
   for (const broker::EndpointSummary& endpoint : survey.endpoints) {

@@ -8,6 +8,7 @@
 #include "api/sdp/status/survey.h"
 #include "broker/protocol/messages.h"
 #include "engine/names.h"
+#include "fabric/topology.h"
 #include "transport/shm/inspect.h"
 
 namespace weft::cli {
@@ -15,6 +16,7 @@ namespace weft::cli {
 struct ProcessReport {
   int32_t pid = 0;  // Zero if it is in a pid namespace that the broker cannot see.
   std::string program;
+  std::string partition = fabric::kHost;
   shm::NodeSummary node;
   std::vector<broker::EndpointSummary> listeners;
   std::vector<broker::EndpointSummary> connections;
@@ -25,11 +27,13 @@ struct Census {
   std::string fabric;
   std::vector<ProcessReport> processes;  // In order of pid.
   uint64_t management_packets_dropped = 0;
+
+  bool uses_partitions() const;
 };
 
-// Neither starts a broker nor keeps one alive.
-Census take_census();
+enum class Depths : bool { kSkip, kAskFor };
 
-std::string to_json(const Census& census);
+// Neither starts a broker nor keeps one alive.
+Census take_census(Depths depths = Depths::kSkip);
 
 }  // namespace weft::cli

@@ -33,6 +33,11 @@ struct Arguments {
   std::vector<std::string> program;
 
   bool has(const std::string& flag) const { return options.contains(flag); }
+  std::vector<std::string> values(const std::string& flag) const {
+    return has(flag) ? options.at(flag) : std::vector<std::string>();
+  }
+  // The flag's value, if it was given. Throws unless that is a whole number from 1 up.
+  std::optional<size_t> count(const std::string& flag) const;
 };
 
 struct Command {
@@ -47,9 +52,13 @@ struct Command {
 
 Command doctor_command();
 Command env_command();
+Command explain_command();
+Command fault_command();
 Command ls_command();
+Command partition_command();
 Command providers_command();
 Command run_command();
+Command top_command();
 
 // These describe `root`, which must outlive them.
 Command complete_command(const Command& root);

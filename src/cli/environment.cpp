@@ -7,8 +7,10 @@
 #include <cstdlib>
 
 #include "cli/installation.h"
+#include "cli/output.h"
 #include "cli/settings.h"
 #include "fabric/home.h"
+#include "fabric/topology.h"
 #include "os/error.h"
 
 namespace weft::cli {
@@ -23,12 +25,6 @@ constexpr char kDaplRegistry[] = "/sys/class/infiniband/weft0/dat.conf";
 std::string inherited(const std::string& variable) {
   const char* value = std::getenv(variable.c_str());
   return value != nullptr ? value : "";
-}
-
-std::string join(const std::vector<std::string>& parts, char separator) {
-  std::string joined;
-  for (const std::string& part : parts) joined += part + separator;
-  return joined.substr(0, joined.size() - 1);
 }
 
 std::string checked(const Setting& setting, const std::string& value, const std::string& source) {
@@ -46,7 +42,7 @@ Variables chosen_settings(const Arguments& arguments) {
     const Option& option = setting.option;
     if (arguments.has(option.flag)) {
       const std::string value =
-          option.value_name.empty() ? "1" : join(arguments.options.at(option.flag), ',');
+          option.value_name.empty() ? "1" : join(arguments.options.at(option.flag), ",");
       variables[setting.variable] = checked(setting, value, option.flag);
     } else if (const std::string value = inherited(setting.variable); !value.empty()) {
       variables[setting.variable] = checked(setting, value, setting.variable);
@@ -107,7 +103,7 @@ std::string preload_list(const Paths& libraries) {
     }
   }
   for (const std::string& name : libraries) list.push_back(preloadable_file(name));
-  return join(list, ':');
+  return join(list, ":");
 }
 
 // A program built with ASan refuses to start under any preload, unless it is told not to look.
@@ -122,6 +118,9 @@ std::string asan_options() {
 Variables weft_variables(const Arguments& arguments) {
   fabric::Home::from_environment();  // Refuses a bad WEFT_FABRIC before the program starts.
   Variables variables = chosen_settings(arguments);
+  if (variables.contains("WEFT_PARTITION") && variables.contains("WEFT_NET")) {
+    fabric::check_partition_suits(variables["WEFT_PARTITION"], variables["WEFT_NET"]);
+  }
   const Paths libraries = libraries_for(variables);
   variables["LD_PRELOAD"] = preload_list(libraries);
   variables["ASAN_OPTIONS"] = asan_options();

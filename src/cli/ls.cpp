@@ -1,6 +1,7 @@
 // weft ls: the fabric's processes, queue pairs, listeners and connections.
 #include "cli/census.h"
 #include "cli/command.h"
+#include "cli/json.h"
 #include "cli/output.h"
 #include "cli/table.h"
 
@@ -14,30 +15,8 @@ std::string address_text(const os::IpAddress& address, uint16_t port) {
                          : os::format("[{}]:{}", address.to_string(), port);
 }
 
-// At most three digits, so that rows stay narrow.
-std::string rounded(uint64_t number) {
-  if (number < 1000) return to_string(number);
-  double value = static_cast<double>(number) / 1000;
-  const char* prefix = "kMGTPE";
-  for (; value >= 999.5; ++prefix) value /= 1000;
-  return os::format("{:.3g}{}", value, *prefix);
-}
-
-std::string traffic_text(std::initializer_list<shm::TrafficCount> parts) {
-  shm::TrafficCount sum;
-  for (const shm::TrafficCount& part : parts) {
-    sum.operations += part.operations;
-    sum.bytes += part.bytes;
-  }
-  return os::format("{}/{}B", rounded(sum.operations), rounded(sum.bytes));
-}
-
-std::string outgoing(const shm::Counts& counts) {
-  return traffic_text({counts.sends, counts.writes, counts.reads, counts.atomics});
-}
-
-std::string incoming(const shm::Counts& counts) {
-  return traffic_text({counts.received, counts.served});
+std::string traffic_text(const shm::TrafficCount& traffic) {
+  return os::format("{}/{}B", rounded(traffic.operations), rounded(traffic.bytes));
 }
 
 void add_roce_row(const ProcessReport& process, Table& table) {
@@ -46,13 +25,14 @@ void add_roce_row(const ProcessReport& process, Table& table) {
   const uint64_t rejected = count(&Counters::malformed, &Counters::bad_icrc, &Counters::refused);
   if (rejected + count(&Counters::packets_sent, &Counters::packets_received) == 0) return;
   table.add({to_string(process.pid),
-             traffic_text({{count(&Counters::packets_sent), count(&Counters::bytes_sent)}}),
-             traffic_text({{count(&Counters::packets_received), count(&Counters::bytes_received)}}),
+             traffic_text({count(&Counters::packets_sent), count(&Counters::bytes_sent)}),
+             traffic_text({count(&Counters::packets_received), count(&Counters::bytes_received)}),
              rounded(count(&Counters::retransmitted)), rounded(rejected)});
 }
 
 void print_tables(const Census& census) {
-  Table processes({"PID", "PROGRAM", "QPS", "OPS/BYTES OUT", "OPS/BYTES IN", "ERRORS"});
+  Table processes(
+      {"PID", "PROGRAM", "PARTITION", "QPS", "OPS/BYTES OUT", "OPS/BYTES IN", "ERRORS"});
   Table qps({"PID", "QP", "TYPE", "STATE", "PEER QP", "OPS/BYTES OUT", "OPS/BYTES IN", "ERRORS"});
   Table roce({"PID", "ROCE PACKETS/BYTES OUT", "PACKETS/BYTES IN", "RESENT", "REJECTED"});
   Table listeners({"PID", "LISTENER", "SPACE", "WAITING"});
@@ -60,12 +40,14 @@ void print_tables(const Census& census) {
   for (const ProcessReport& process : census.processes) {
     const std::string pid = to_string(process.pid);
     const shm::Counts& totals = process.node.totals;
-    processes.add({pid, process.program, to_string(process.node.qps.size()), outgoing(totals),
-                   incoming(totals), rounded(totals.errors)});
+    processes.add({pid, process.program, process.partition, to_string(process.node.qps.size()),
+                   traffic_text(totals.outgoing()), traffic_text(totals.incoming()),
+                   rounded(totals.errors)});
     for (const shm::QpSummary& qp : process.node.qps) {
       qps.add({pid, os::format("{:#x}", qp.qpn), engine::name_of(qp.type),
                engine::name_of(qp.state), qp.dest_qpn != 0 ? os::format("{:#x}", qp.dest_qpn) : "-",
-               outgoing(qp.counts), incoming(qp.counts), rounded(qp.counts.errors)});
+               traffic_text(qp.counts.outgoing()), traffic_text(qp.counts.incoming()),
+               rounded(qp.counts.errors)});
     }
     add_roce_row(process, roce);
     for (const auto& each : process.listeners) {
@@ -78,6 +60,7 @@ void print_tables(const Census& census) {
                        each.state});
     }
   }
+  if (!census.uses_partitions()) processes.drop("PARTITION");
   print("{}", processes.text());
   for (const Table* table : {&qps, &roce, &listeners, &connections}) {
     if (const std::string text = table->text(); !text.empty()) print("\n{}", text);
@@ -109,7 +92,7 @@ void print_sdp_tables(const Census& census) {
 int list_fabric(const Arguments& arguments) {
   const Census census = take_census();
   if (arguments.has("--json")) {
-    print("{}\n", to_json(census));
+    print("{}\n", census_to_json(census));
   } else if (census.processes.empty()) {
     print("No program is using the fabric '{}'.\n", census.fabric);
   } else {

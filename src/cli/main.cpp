@@ -14,6 +14,10 @@ int main(int argc, char** argv) {
                    run_command(),
                    env_command(),
                    ls_command(),
+                   top_command(),
+                   explain_command(),
+                   partition_command(),
+                   fault_command(),
                    providers_command(),
                    doctor_command(),
                }};

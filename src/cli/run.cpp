@@ -7,8 +7,10 @@
 #include "cli/environment.h"
 #include "cli/output.h"
 #include "cli/settings.h"
+#include "cli/strict_run.h"
 #include "net/capture.h"
 #include "os/error.h"
+#include "os/parse.h"
 
 namespace weft::cli {
 namespace {
@@ -16,6 +18,16 @@ namespace {
 // As a shell reports them.
 constexpr int kExitCannotRun = 126;
 constexpr int kExitNotFound = 127;
+
+int become(std::vector<std::string> words) {
+  std::vector<char*> argv(words.size() + 1);
+  for (size_t i = 0; i < words.size(); ++i) argv[i] = words[i].data();
+  execvp(argv[0], argv.data());
+
+  const int code = errno;
+  complain(os::format("cannot run '{}': {}", words[0], os::describe_errno(code)));
+  return code == ENOENT ? kExitNotFound : kExitCannotRun;
+}
 
 int run_program(const Arguments& arguments) {
   if (arguments.program.empty()) os::fail(EINVAL, "name a program, as in: weft run -- ibv_devinfo");
@@ -25,14 +37,8 @@ int run_program(const Arguments& arguments) {
   // Only for the flag: a `weft run` that inherits the variable adds to its parent's capture.
   if (arguments.has("--pcap")) net::CaptureFile::start_afresh(std::getenv("WEFT_PCAP"));
 
-  std::vector<std::string> words = arguments.program;
-  std::vector<char*> argv(words.size() + 1);
-  for (size_t i = 0; i < words.size(); ++i) argv[i] = words[i].data();
-  execvp(argv[0], argv.data());
-
-  const int code = errno;
-  complain(os::format("cannot run '{}': {}", words[0], os::describe_errno(code)));
-  return code == ENOENT ? kExitNotFound : kExitCannotRun;
+  if (!os::switch_is_on("WEFT_STRICT")) return become(arguments.program);
+  return run_and_judge([&] { return become(arguments.program); });
 }
 
 }  // namespace

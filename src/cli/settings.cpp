@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "api/sdp/config/rules.h"
+#include "fabric/topology_file.h"
 #include "net/network.h"
 #include "net/settings.h"
 #include "os/error.h"
@@ -67,6 +68,15 @@ std::string check_sdp_config(const std::string& value) {
   return std::filesystem::absolute(value);
 }
 
+std::string check_partition(const std::string& value) {
+  const fabric::Topology topology = fabric::load_topology(fabric::Home::from_environment());
+  try {
+    return topology.at(value).name;
+  } catch (const os::Error& error) {
+    os::fail(EINVAL, "{}", error.what());
+  }
+}
+
 std::string check_switch(const std::string& value) { return one_of({"0", "1"}, value); }
 
 }  // namespace
@@ -86,9 +96,20 @@ std::vector<Setting> settings() {
        "WEFT_NET",
        check_interface},
       {{"--allow", "CIDR", "Talk only to these other hosts", true}, "WEFT_ALLOW", check_allowed},
-      {{"--pcap", "FILE", "Capture RoCE packets, for Wireshark"}, "WEFT_PCAP", check_capture},
+      {{"--partition", "NAME", "Run on this virtual host: see weft partition"},
+       "WEFT_PARTITION",
+       check_partition},
+      {{"--strict", "",
+        "Find mistakes that would fail only on hardware, and exit with 3 if there are any"},
+       "WEFT_STRICT",
+       check_switch},
+      {{"--pcap", "FILE", "Capture the traffic as RoCE packets, for Wireshark"},
+       "WEFT_PCAP",
+       check_capture},
       {{"--fault", "SPEC",
-        "Damage outgoing RoCE packets: drop=P,dup=P,reorder=P,corrupt=P,delay=MS,seed=N", true},
+        "Fail the Nth call or completion (CALL=N[:ERRNO], completion=N[:STATUS]), or damage "
+        "outgoing RoCE packets (drop=P,dup=P,reorder=P,corrupt=P,delay=MS,seed=N)",
+        true},
        "WEFT_FAULT",
        check_faults},
       {{"--sdp", "",

@@ -9,16 +9,25 @@ Context::Context(Device& device) : verbs_context{}, device_(device) {
   context.abi_compat = __VERBS_ABI_IS_EXTENDED;
   // No command goes through cmd_fd, but programs duplicate it before they try to import objects.
   context.cmd_fd = context.async_fd = async_events_.fd();
+  device.contexts.push_back(this);
 }
 
 Context::~Context() {
-  for (const auto& entry : objects_) {
-    auto* qp = dynamic_cast<QueuePair*>(entry.second.get());
-    if (qp != nullptr && qp->users() != 0) device_.detach_everywhere(*qp);
-  }
+  std::erase(device_.contexts, this);
+  for_each<QueuePair>([this](QueuePair& qp) {
+    if (qp.users() != 0) device_.detach_everywhere(qp);
+  });
   while (std::erase_if(objects_, [](const auto& entry) { return entry.first->users() == 0; }) !=
          0) {
   }
+}
+
+void Context::remove() {
+  if (std::exchange(removed_, true)) return;
+  async_events_.push({nullptr, {.event_type = IBV_EVENT_DEVICE_FATAL}});
+  for_each<QueuePair>([](QueuePair& qp) { qp.enter_error(); });
+  async_events_.end();
+  for_each<CompletionChannel>([](CompletionChannel& channel) { channel.events.end(); });
 }
 
 void Context::check_destroyable(const Object& object) const {

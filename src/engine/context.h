@@ -39,6 +39,17 @@ class Context : public verbs_context {
     return created;
   }
 
+  template <class T, class Visit>
+  void for_each(Visit visit) const {
+    for (const auto& entry : objects_) {
+      if (auto* object = dynamic_cast<T*>(entry.second.get())) visit(*object);
+    }
+  }
+
+  // The adapter is gone, for good as far as this context goes: QPs fail, and events end.
+  void remove();
+  bool removed() const { return removed_; }
+
   // Throws unless `object` is one of ours that nothing uses.
   void check_destroyable(const Object& object) const;
   void destroy(Object& object);
@@ -57,6 +68,7 @@ class Context : public verbs_context {
  private:
   Device& device_;
   EventQueue async_events_;
+  bool removed_ = false;
   std::unordered_map<const Object*, std::unique_ptr<Object>> objects_;
 };
 

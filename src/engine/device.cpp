@@ -16,6 +16,13 @@ auto same_qp(const QueuePair& qp) {
 Device::Device(Host& host, Tables& tables, Port port)
     : host_(host), port_(std::move(port)), keys_(host, tables.keys), qps_(host, tables.qps) {}
 
+void Device::announce(ibv_event_type event) {
+  for (Context* context : contexts) {
+    if (!context->removed())
+      context->async_events().push({nullptr, {{.port_num = kPortNumber}, event}});
+  }
+}
+
 void Device::attach_multicast(QueuePair& qp, const os::IpAddress& group) {
   if (qp.type() != IBV_QPT_UD) os::fail(EINVAL, "only a UD QP can join a multicast group");
   if (!group.is_multicast()) os::fail(EINVAL, "{} is not a multicast GID", group.to_string());

@@ -11,9 +11,12 @@
 #include "engine/port.h"
 #include "engine/qp/numbers.h"
 #include "engine/tables.h"
+#include "fabric/fault_plan.h"
 
 namespace weft::engine {
 
+struct Auditor;
+class Context;
 class SharedReceiveQueue;
 class XrcDomain;
 
@@ -37,6 +40,16 @@ class Device {
   // For a QP that goes away with its context.
   void detach_everywhere(QueuePair& qp);
 
+  // Gives each context an event of the port.
+  void announce(ibv_event_type event);
+
+  // ---- Testing aids. The data path pays one untaken branch for each that is off.
+  Auditor* auditor = nullptr;  // Set before the first context opens, or never.
+  Pacing* pacing = nullptr;
+  bool screens_datagrams = false;  // See Host::screen().
+  std::vector<fabric::CompletionFault> completion_faults;
+  uint64_t completions_counted = 0;
+
   struct Quotas {
     Quota qps{"QPs", kMaxQps};
     Quota regions{"memory regions", kMaxRegions};
@@ -51,6 +64,7 @@ class Device {
   // Those objects add and remove themselves.
   std::unordered_map<uint32_t, SharedReceiveQueue*> xrc_srqs;
   std::vector<XrcDomain*> xrc_domains;
+  std::vector<Context*> contexts;
 
  private:
   Host& host_;

@@ -16,6 +16,11 @@ std::optional<Event> EventQueue::take() {
   return event;
 }
 
+void EventQueue::end() {
+  ended_ = true;
+  update_descriptor();
+}
+
 void EventQueue::forget(const Object& subject) {
   if (std::erase_if(events_, [&](const Event& event) { return event.subject == &subject; }) != 0) {
     update_descriptor();
@@ -23,7 +28,7 @@ void EventQueue::forget(const Object& subject) {
 }
 
 void EventQueue::update_descriptor() {
-  if (events_.empty()) {
+  if (events_.empty() && !ended_) {
     if (std::exchange(signalled_, false)) readable_.clear();
     return;
   }

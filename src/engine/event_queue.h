@@ -30,6 +30,9 @@ class EventQueue {
 
   void push(const Event& event);
   std::optional<Event> take();
+  // No more will come. The descriptor stays readable, so that waiters find that out.
+  void end();
+  bool ended() const { return ended_; }
   // Drops the events of an object that is being destroyed.
   void forget(const Object& subject);
 
@@ -70,6 +73,7 @@ class EventQueue {
   os::EventFd readable_;
   bool signalled_ = false;
   bool handing_over_ = false;
+  bool ended_ = false;
   std::deque<Event> events_;
   Waiter* waiters_ = nullptr;
 };

@@ -11,6 +11,7 @@ namespace weft::engine {
 
 class QueuePair;
 struct Datagram;
+struct IncomingDatagram;
 
 // A transport's state for one connected QP, from RTR until the QP is reset or destroyed. It
 // outlives a move to the error state, after which the requester has nothing more to offer it.
@@ -21,6 +22,15 @@ class Connection {
   // The requester may have something new to send: see Requester::next(). The QP's attributes may
   // have changed too, as they do between RTR and RTS.
   virtual void transmit() = 0;
+};
+
+// Holds requests back, to keep to a transmit cap.
+class Pacing {
+ public:
+  virtual ~Pacing() = default;
+
+  // The QP has requests that wait for Requester::release_one().
+  virtual void admit(QueuePair& qp) = 0;
 };
 
 class Host {
@@ -39,6 +49,11 @@ class Host {
   // Sends or drops one UD message. Returns false if it has to wait, and then calls
   // QueuePair::transmit() on the sender when it is worth trying again.
   virtual bool send_datagram(const Datagram& datagram) = 0;
+
+  // Whether a UD message that has arrived may be delivered. It may correct the route header.
+  virtual bool screen(IncomingDatagram& /*datagram*/, const os::IpAddress& /*destination*/) {
+    return true;
+  }
 
   virtual void join_multicast(const os::IpAddress& group) = 0;
   virtual void leave_multicast(const os::IpAddress& group) = 0;

@@ -1,7 +1,12 @@
 #include "engine/names.h"
 
+#include <unistd.h>
+
 #include <array>
+#include <cerrno>
 #include <span>
+
+#include "os/text.h"
 
 namespace weft::engine {
 namespace {
@@ -11,6 +16,11 @@ const char* pick_name(std::span<const char* const> names, int value) {
 }
 
 }  // namespace
+
+std::string this_process() {
+  return os::format("pid {} ({})", getpid(),
+                    static_cast<const char*>(program_invocation_short_name));
+}
 
 const char* name_of(ibv_qp_type type) {
   switch (type) {

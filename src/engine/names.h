@@ -3,7 +3,12 @@
 
 #include <infiniband/verbs.h>
 
+#include <string>
+
 namespace weft::engine {
+
+// For messages: "pid 812 (server)".
+std::string this_process();
 
 const char* name_of(ibv_qp_state state);
 const char* name_of(ibv_qp_type type);

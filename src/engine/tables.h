@@ -72,6 +72,12 @@ struct QpTerms {
   uint32_t remote_rights = 0;
 };
 
+// As they were when the owner was last asked.
+struct QueueDepths {
+  std::atomic<uint32_t> sends, most_sends;  // Posted, and not yet freed by a polled completion.
+  std::atomic<uint32_t> receives, most_receives;  // Waiting for a message, in its queue or its SRQ.
+};
+
 struct QpRecord {
   std::atomic<uint32_t> qpn;  // Zero in a free slot.
   std::atomic<ibv_qp_state> state;
@@ -80,6 +86,7 @@ struct QpRecord {
   std::atomic<Psn> expected_psn;
   QpTerms terms;
   os::IpAddress peer_address;
+  QueueDepths depths;
   QpCounters counters;
 };
 

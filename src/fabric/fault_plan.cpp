@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstring>
+
 #include <string>
 
 #include "os/error.h"
@@ -106,8 +106,7 @@ std::string_view call_named(std::string_view name) {
 int errno_named(std::string_view name) {
   if (name.empty()) return ENOMEM;
   for (int code = 1; code <= EHWPOISON; ++code) {
-    const char* known = strerrorname_np(code);
-    if (known != nullptr && os::same_word(name, known)) return code;
+    if (os::same_word(name, os::name_of_errno(code))) return code;
   }
   os::fail(EINVAL, "expected an error such as ENOMEM or EINVAL, not '{}'", name);
 }
@@ -142,6 +141,9 @@ FaultPlan FaultPlan::parse(std::string_view text) {
                "expected a count from 1, as in ibv_reg_mr=3:ENOMEM or completion=10:RETRY_EXC_ERR, "
                "not '{}'",
                item);
+    }
+    if (plan.calls.size() + plan.completions.size() == kMaxFaults) {
+      os::fail(EINVAL, "at most {} calls and completions can be failed", kMaxFaults);
     }
     if (os::same_word(name, "completion")) {
       plan.completions.push_back({ordinal, status_named(os::trimmed(rest))});

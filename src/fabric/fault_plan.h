@@ -21,6 +21,8 @@ struct CompletionFault {
 };
 
 struct FaultPlan {
+  static constexpr size_t kMaxFaults = 64;
+
   // Whether an item with this name is for parse(), which skips the others.
   static bool claims(std::string_view name);
   // Throws EINVAL, with the right form.

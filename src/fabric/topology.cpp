@@ -4,6 +4,7 @@
 #include <cerrno>
 
 #include "os/error.h"
+#include "os/interfaces.h"
 #include "os/parse.h"
 
 namespace weft::fabric {
@@ -30,10 +31,35 @@ void refuse_host(const Partition& partition) {
   os::fail(EINVAL, "'{}' stands for this machine, and only takes faults", kHost);
 }
 
+std::string explain_port_down(const std::string& name) {
+  return os::format("the port of '{0}' is down (mend: weft fault up {0})", name);
+}
+
+std::string explain_cut(const Topology::Link& link) {
+  return os::format("the link between '{0}' and '{1}' is cut (mend: weft fault heal {0} {1})",
+                    link.first, link.second);
+}
+
 }  // namespace
+
+std::string explain_removal(const std::string& name) {
+  return os::format("the device of '{0}' is removed (mend: weft fault restore {0})", name);
+}
 
 bool Partition::has(const os::IpAddress& address) const {
   return std::find(addresses.begin(), addresses.end(), address) != addresses.end();
+}
+
+std::optional<os::IpAddress> Partition::source_address(bool v4) const {
+  std::vector<os::IpAddress> candidates = addresses;
+  if (is_host()) {
+    for (const os::InterfaceAddress& entry : os::host_addresses())
+      candidates.push_back(entry.address);
+  }
+  for (const os::IpAddress& address : candidates) {
+    if (address.is_v4() == v4 && !address.is_loopback()) return address;
+  }
+  return std::nullopt;
 }
 
 const Partition* Topology::find(std::string_view name) const {
@@ -81,16 +107,23 @@ std::string Topology::destination_of(const os::IpAddress& address, const std::st
 std::optional<std::string> Topology::obstacle_between(const std::string& from,
                                                       const std::string& to) const {
   for (const Partition* end : {find(from), find(to)}) {
-    if (end != nullptr && end->port_down) {
-      return os::format("the port of '{0}' is down (mend: weft fault up {0})", end->name);
-    }
+    if (end != nullptr && end->port_down) return explain_port_down(end->name);
   }
-  if (const Partition* end = find(to); end != nullptr && end->device_removed) {
-    return os::format("the device of '{0}' is removed (mend: weft fault restore {0})", to);
+  if (const Partition* end = find(to); end != nullptr && end->device_removed)
+    return explain_removal(to);
+  const Link link = std::minmax(from, to);
+  if (cuts_.contains(link)) return explain_cut(link);
+  return std::nullopt;
+}
+
+std::vector<std::string> Topology::faults() const {
+  std::vector<std::string> faults;
+  for (const Partition& partition : partitions_) {
+    if (partition.port_down) faults.push_back(explain_port_down(partition.name));
+    if (partition.device_removed) faults.push_back(explain_removal(partition.name));
   }
-  if (!cuts_.contains(std::minmax(from, to))) return std::nullopt;
-  return os::format("the link between '{0}' and '{1}' is cut (mend: weft fault heal {0} {1})", from,
-                    to);
+  for (const Link& link : cuts_) faults.push_back(explain_cut(link));
+  return faults;
 }
 
 Partition& Topology::create(std::string_view name) {
@@ -159,6 +192,18 @@ void Topology::clear_faults() {
 std::string own_partition() {
   const std::string name = os::setting("WEFT_PARTITION");
   return name.empty() ? kHost : checked_name(name);
+}
+
+void check_partition_suits(const std::string& partition, const std::string& interface) {
+  if (partition == kHost || interface.empty()) return;
+  os::fail(EINVAL,
+           "a partition exists only within this fabric, so --partition cannot go with --net");
+}
+
+std::string explain_unbound(const os::IpAddress& address) {
+  return os::format(
+      "no partition has the address {0}; give it to one with: weft partition bind NAME {0}",
+      address.to_string());
 }
 
 os::IpAddress parse_address(std::string_view text) {

@@ -25,6 +25,8 @@ struct Partition {
 
   bool is_host() const { return name == kHost; }
   bool has(const os::IpAddress& address) const;
+  // The one of that family by which other partitions know it. Loopback will not do.
+  std::optional<os::IpAddress> source_address(bool v4) const;
 };
 
 // Every call that takes a name throws os::Error if there is no such partition. A change that is
@@ -50,6 +52,8 @@ class Topology {
   // Why nothing passes between two partitions, as a clause; or nothing.
   std::optional<std::string> obstacle_between(const std::string& from, const std::string& to) const;
 
+  std::vector<std::string> faults() const;
+
   Partition& create(std::string_view name);
   void erase(std::string_view name);
   void bind(std::string_view name, const os::IpAddress& address);
@@ -64,6 +68,13 @@ class Topology {
 
 // This process's partition, from WEFT_PARTITION. Throws if that cannot be a name.
 std::string own_partition();
+
+// Throws unless a process of `partition` may use the `interface` of --net, which may be empty.
+void check_partition_suits(const std::string& partition, const std::string& interface);
+
+std::string explain_removal(const std::string& name);
+// Why a partition cannot reach an address that is neither bound nor the machine's.
+std::string explain_unbound(const os::IpAddress& address);
 
 // Throws EINVAL, with the right form.
 os::IpAddress parse_address(std::string_view text);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <cstring>
 #include <thread>
@@ -148,6 +149,15 @@ void CaptureFile::record(std::span<const Train> trains, Direction direction) {
   os::log(os::LogLevel::kError, "the capture in {} ends here: {}", path_,
           os::describe_errno(written < 0 ? errno : ENOSPC));
   file_.reset();
+}
+
+void CaptureFile::record(const wire::Envelope& envelope, const wire::Packet& packet,
+                         Direction direction) {
+  std::array<uint8_t, wire::kMaxPacketBytes> bytes;
+  const size_t length = wire::encode(packet, bytes.data());
+  wire::Icrc(envelope, length).seal(bytes.data(), 0);
+  const Train train{envelope, std::span(bytes).first(length), length};
+  record({&train, 1}, direction);
 }
 
 void CaptureLink::send(std::span<const Train> trains, os::Time now) {

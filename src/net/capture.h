@@ -22,6 +22,9 @@ class CaptureFile {
   // Makes up the IP and UDP headers, so that each intact packet's ICRC is right for them.
   void record(std::span<const Train> trains, Direction direction);
 
+  // For a packet that was never on a wire.
+  void record(const wire::Envelope& envelope, const wire::Packet& packet, Direction direction);
+
  private:
   void append_record(const Train& packet, Direction direction, const timespec& time);
 

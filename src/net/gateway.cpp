@@ -66,12 +66,7 @@ bool Membership::send_mad(const os::IpAddress& local, const os::IpAddress& remot
   if (!envelope || mad.size() != kMadBytes) return false;
   envelope->source_port = envelope->destination_port = port_->link.port();
 
-  const wire::Packet packet{.service = wire::Service::kUd,
-                            .destination_qpn = wire::kManagementQpn,
-                            .psn = port_->next_psn += 1,
-                            .qkey = wire::kManagementQkey,
-                            .source_qpn = wire::kManagementQpn,
-                            .payload = mad};
+  const wire::Packet packet = wire::management_packet(port_->next_psn += 1, mad);
   std::array<uint8_t, wire::kMaxPacketBytes> bytes;
   const size_t length = wire::encode(packet, bytes.data());
   const Train train{*envelope, std::span(bytes).first(length), length};

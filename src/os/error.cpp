@@ -15,4 +15,9 @@ std::string describe_errno(int code) {
   return strerror_r(code, buffer, sizeof buffer);
 }
 
+const char* name_of_errno(int code) {
+  const char* name = strerrorname_np(code);
+  return name != nullptr ? name : "an unknown error";
+}
+
 }  // namespace weft::os

@@ -18,10 +18,23 @@ class Error : public std::runtime_error {
   int code_;
 };
 
+// One that the user need not be told of: it has been explained already, or correct programs meet
+// it.
+class QuietError : public Error {
+ public:
+  using Error::Error;
+};
+
 template <class... Args>
 [[noreturn]] void fail(int code, fmt::format_string<const Args&...> reason,
                        const Args&... arguments) {
   throw Error(code, format_erased(reason, fmt::make_format_args(arguments...)));
+}
+
+template <class... Args>
+[[noreturn]] void fail_quietly(int code, fmt::format_string<const Args&...> reason,
+                               const Args&... arguments) {
+  throw QuietError(code, format_erased(reason, fmt::make_format_args(arguments...)));
 }
 
 // Throws the current errno, as "cannot <action>: <description>".
@@ -35,5 +48,7 @@ Result check(Result result, std::string_view action) {
 }
 
 std::string describe_errno(int code);
+// Such as "EINVAL".
+const char* name_of_errno(int code);
 
 }  // namespace weft::os

@@ -3,6 +3,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
@@ -67,7 +68,9 @@ unsigned count_line() {
 
 }  // namespace
 
-bool log_enabled(LogLevel level) { return level <= log_setting().level; }
+bool log_enabled(LogLevel level) {
+  return level <= std::max(log_setting().level, LogLevel::kError);
+}
 
 void copy_errors_to(void (*keep)(std::string_view message)) { error_keeper = keep; }
 
@@ -76,13 +79,13 @@ LogLevel level_while_new(uint64_t kind) {
   for (std::atomic<uint64_t>& slot : seen) {
     uint64_t held = slot.load(std::memory_order_relaxed);
     if (held == 0 && slot.compare_exchange_strong(held, kind)) return LogLevel::kError;
-    if (held == kind) break;
+    if (held == kind) return LogLevel::kInfo;
   }
-  return LogLevel::kInfo;
+  return LogLevel::kError;
 }
 
 void log_line(LogLevel level, std::string_view message) {
-  if (level != LogLevel::kError && !log_enabled(level)) return;
+  if (!log_enabled(level)) return;
   const LogSetting& setting = log_setting();
   if (setting.level != LogLevel::kDebug) {
     const unsigned line = count_line();
@@ -95,7 +98,7 @@ void log_line(LogLevel level, std::string_view message) {
   if (const auto keep = error_keeper.load(); keep != nullptr && level == LogLevel::kError) {
     keep(message);
   }
-  if (log_enabled(level) &&
+  if (level <= setting.level &&
       (setting.file.empty() || append_to_file(setting.file.data(), line_of(message)) == 0)) {
     print_line(message);
   }

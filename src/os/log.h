@@ -15,6 +15,7 @@ enum class LogLevel {
   kDebug,
 };
 
+// Whether a message at this level goes anywhere. Errors always go to copy_errors_to().
 bool log_enabled(LogLevel level);
 
 // Writes "weft: <message>" as one line, at a bounded rate, and leaves errno alone.
@@ -29,7 +30,7 @@ LogLevel level_while_new(uint64_t kind);
 
 template <class... Args>
 void log(LogLevel level, fmt::format_string<const Args&...> message, const Args&... arguments) {
-  if (level != LogLevel::kError && !log_enabled(level)) return;
+  if (!log_enabled(level)) return;
   log_line(level, format_erased(message, fmt::make_format_args(arguments...)));
 }
 

@@ -23,10 +23,11 @@ bool same_word(std::string_view text, std::string_view word);
 
 std::string lower_case(std::string_view text);
 
-template <class Number>
-bool parse_number(std::string_view text, Number& number) {
+// An integer may be followed by its base.
+template <class Number, class... Base>
+bool parse_number(std::string_view text, Number& number, Base... base) {
   const char* end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, number);
+  const auto result = std::from_chars(text.data(), end, number, base...);
   return result.ec == std::errc() && result.ptr == end;
 }
 

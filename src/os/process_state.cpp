@@ -1,5 +1,10 @@
 #include "os/process_state.h"
 
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <array>
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
@@ -49,6 +54,13 @@ bool any_pages_pinned() {
     if (place == status.npos || atol(&status[place + field.size()]) != 0) return true;
   }
   return false;
+}
+
+bool has_capability(int capability) {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
+  return syscall(SYS_capget, &header, sets.data()) == 0 &&
+         (sets.at(CAP_TO_INDEX(capability)).effective & CAP_TO_MASK(capability)) != 0;
 }
 
 }  // namespace weft::os

@@ -1,4 +1,4 @@
-// Facts about this process, from /proc. Each gives the cautious answer if it cannot tell.
+// Facts about this process. Each gives the cautious answer if it cannot tell.
 #pragma once
 
 namespace weft::os {
@@ -8,5 +8,8 @@ bool program_has_other_threads();
 
 // Whether mlock, io_uring or a driver holds any of its pages in place.
 bool any_pages_pinned();
+
+// `capability` is one of the CAP_* numbers.
+bool has_capability(int capability);
 
 }  // namespace weft::os

@@ -4,6 +4,7 @@
 
 #include <mutex>
 
+#include "fabric/journal.h"
 #include "os/log.h"
 #include "os/thread.h"
 
@@ -59,13 +60,14 @@ Node& current_node() {
   const os::NoCancellation no_cancellation;
   const std::lock_guard lock(instance_mutex);
   if (live_node == nullptr) {
+    fabric::keep_journal();
     try {
       auto generation = std::make_unique<Generation>();
       generation->inherited = std::move(generations.newest);
       generations.newest = std::move(generation);
     } catch (const os::Error& error) {
       os::log(os::LogLevel::kError, "cannot open the device: {}", error.what());
-      throw;
+      throw os::QuietError(error.code(), error.what());
     }
     live_node = &generations.newest->node;
   }

@@ -1,29 +1,23 @@
 #include "runtime/node.h"
 
 #include <sched.h>
-#include <strings.h>
-
-#include <cstdlib>
 
 #include "os/log.h"
+#include "os/parse.h"
+
 #include "os/thread.h"
 
 namespace weft::runtime {
 namespace {
 
-bool direct_access_wanted() {
-  const char* transport = secure_getenv("WEFT_TRANSPORT");
-  if (transport == nullptr || *transport == '\0' || strcasecmp(transport, "auto") == 0) return true;
-  if (strcasecmp(transport, "ring") == 0 || strcasecmp(transport, "roce") == 0) return false;
-  os::fail(EINVAL, "WEFT_TRANSPORT takes auto, ring or roce, not '{}'", transport);
-}
-
-bool adoption_wanted() {
-  const char* variable = secure_getenv("WEFT_ADOPT_MEMORY");
-  const std::string_view value = variable != nullptr ? variable : "";
-  if (!value.empty() && value != "0" && value != "1")
-    os::fail(EINVAL, "WEFT_ADOPT_MEMORY takes 0 or 1, not '{}'", value);
-  return value == "1";
+// Captures and --strict must see every request, which those that bypass the rings would escape.
+bool direct_access_wanted(const net::Settings& network) {
+  const std::string transport = os::lower_case(os::setting("WEFT_TRANSPORT"));
+  if (transport == "ring" || transport == "roce") return false;
+  if (!transport.empty() && transport != "auto") {
+    os::fail(EINVAL, "WEFT_TRANSPORT takes auto, ring or roce, not '{}'", transport);
+  }
+  return network.capture_file.empty() && !os::switch_is_on("WEFT_STRICT");
 }
 
 // Work that is done for no caller in particular has nobody to throw to.
@@ -40,19 +34,23 @@ void in_background(Body body) noexcept {
 
 Node::Node()
     : network_settings_(net::Settings::from_environment()),
-      publication_(direct_access_wanted(), adoption_wanted()),
+      publication_(direct_access_wanted(network_settings_), os::switch_is_on("WEFT_ADOPT_MEMORY")),
       directory_(publication_.id(), publication_.card_fds(), poller_, kBrokerTag),
+      cluster_(directory_),
       device_(*this, publication_.memory().tables, roce::describe_port(network_settings_)),
-      shm_(publication_, device_, directory_, poller_, kShmTag),
+      pacer_(device_, cluster_),
+      shm_(publication_, device_, directory_, network_settings_.capture_file, poller_, kShmTag),
       progress_(*this, poller_, publication_.memory().bell, publication_.wake()) {
+  fabric::check_partition_suits(cluster_.own().name, network_settings_.interface);
   if (network_settings_.enabled()) {
     roce_.emplace(network_settings_, device_, directory_, publication_.memory().roce, poller_,
                   kRoceTag);
-  } else if (network_settings_.faults.any() || !network_settings_.capture_file.empty()) {
+  } else if (network_settings_.faults.any()) {
     os::log(os::LogLevel::kError,
-            "--pcap and --fault act on RoCE packets, and there are none without --net or "
+            "--fault can only damage RoCE packets, and there are none without --net or "
             "--transport roce");
   }
+  set_up_testing_aids();
   progress_.start_thread(publication_.memory().life);
 }
 
@@ -67,7 +65,7 @@ void Node::prepare_for_fork() noexcept {
 }
 
 void Node::finish() {
-  if (!roce_) return;
+  if (!roce_ && !checks_leaks_ && refused_qp_.empty()) return;
   // Not for ever: exit() may have been called by a signal handler that interrupted a verb.
   const os::Time limit = os::now() + std::chrono::milliseconds(200);
   std::unique_lock lock(progress_.lock(), std::defer_lock);
@@ -75,7 +73,13 @@ void Node::finish() {
     if (os::now() > limit) return;
     sched_yield();
   }
-  in_background([&] { roce_->finish(); });
+  in_background([&] {
+    if (!refused_qp_.empty())
+      os::log(os::LogLevel::kError, "ibv_create_qp failed with EINVAL: {}", refused_qp_);
+    for (const engine::Context* context : device_.contexts)
+      check_for_leaks(*context, engine::Ending::kProcessExits);
+    if (roce_) roce_->finish();
+  });
 }
 
 uint32_t Node::allocate_qpn_block() {
@@ -83,6 +87,7 @@ uint32_t Node::allocate_qpn_block() {
 }
 
 void Node::refresh_addresses() {
+  if (!cluster_.own().is_host()) return;
   engine::Port& port = device_.port();
   for (os::InterfaceAddress& entry : os::host_addresses()) {
     if (!port.is_local(entry.address)) port.gids.push_back(std::move(entry));
@@ -91,21 +96,26 @@ void Node::refresh_addresses() {
 
 void Node::check_route(const os::IpAddress& destination) {
   if (destination.is_multicast() || device_.port().is_local(destination)) return;
+  if (cluster_.leads_to_partition(destination)) return;
   if (roce_ && !roce_->network().obstacle_to(destination)) return;
   refresh_addresses();
   if (device_.port().is_local(destination)) return;
-  const auto obstacle = net::Network(network_settings_).obstacle_to(destination);
+  const auto obstacle = cluster_.own().is_host()
+                            ? net::Network(network_settings_).obstacle_to(destination)
+                            : fabric::explain_unbound(destination);
   if (obstacle) os::log_line(os::LogLevel::kError, *obstacle);
   os::fail(ENETUNREACH, "no transport reaches {}", destination.to_string());
 }
 
 std::unique_ptr<engine::Connection> Node::connect(engine::QueuePair& qp) {
+  review_path(qp);
   return roce_ && roce_->carries(qp.path().destination) ? roce_->connect(qp) : shm_.connect(qp);
 }
 
 bool Node::send_datagram(const engine::Datagram& datagram) {
-  if (!roce_) return shm_.send_datagram(datagram);
   const os::IpAddress& destination = datagram.target.path.destination;
+  if (device_.screens_datagrams && is_lost(datagram)) return true;
+  if (!roce_) return shm_.send_datagram(datagram);
   if (!roce_->replaces_shared_memory_for(destination) && !shm_.send_datagram(datagram))
     return false;
   if (roce_->carries(destination)) roce_->send_datagram(datagram);
@@ -127,7 +137,8 @@ void Node::leave_multicast(const os::IpAddress& group) {
 transport::Activity Node::pump() noexcept {
   transport::Activity activity;
   in_background([&] {
-    activity = shm_.progress();
+    activity.worked = pacer_.run();
+    activity |= shm_.progress();
     shm_.settle();
     if (roce_) activity |= roce_->progress();
   });
@@ -142,6 +153,7 @@ void Node::on_readable(uint64_t tag) noexcept {
   in_background([&] {
     if (tag == kBrokerTag) directory_.on_readable();
     if (tag == kShmTag) shm_.on_readable();
+    if (tag == kOrdersTag) obey_orders();
     if (tag == kRoceTag) roce_->on_readable();
   });
 }

@@ -2,8 +2,13 @@
 #pragma once
 
 #include "broker/client/directory.h"
+#include "engine/audit/auditor.h"
+#include "engine/audit/leaks.h"
 #include "engine/context.h"
 #include "engine/device.h"
+#include "fabric/call_faults.h"
+#include "runtime/cluster.h"
+#include "runtime/pacer.h"
 #include "runtime/progress.h"
 #include "transport/roce/transport.h"
 #include "transport/shm/transport.h"
@@ -26,6 +31,30 @@ class Node final : private engine::Host, private Work {
   // Adds to the GID table any address that the host has gained. Entries keep their indexes.
   void refresh_addresses();
 
+  // Throws ENODEV while the device is removed.
+  void check_device_is_present() const;
+
+  // The errno value that a data-path verb must fail with before it begins, or 0. Needs no lock.
+  int obstacle_to(const char* call) const {
+    if (!screens_calls_) [[likely]]
+      return 0;
+    return inherited_ ? EIO : fabric::planned_error(call);
+  }
+
+  // Under --strict.
+  void check_for_leaks(const engine::Context& context, engine::Ending ending) const {
+    if (checks_leaks_) engine::check_for_leaks(context, ending);
+  }
+
+  // A refusal that may have answered a probe is explained at exit, unless a QP was ever made.
+  void note_qp_refused(const char* why) {
+    if (!has_made_qp_) refused_qp_ = why;
+  }
+  void note_qp_made() {
+    has_made_qp_ = true;
+    refused_qp_.clear();
+  }
+
   // To be called, under the lock, after the program has posted or changed something.
   void settle() {
     shm_.settle();
@@ -45,15 +74,27 @@ class Node final : private engine::Host, private Work {
   // In a child of fork(), the parent's node has no thread, descriptors or shared memory. Nothing
   // else of it, or of its objects, may be touched.
   bool inherited() const { return inherited_; }
-  void mark_inherited() { inherited_ = true; }
+  void mark_inherited() { inherited_ = screens_calls_ = true; }
 
  private:
-  enum Tag : uint64_t { kBrokerTag = Progress::kWakeTag + 1, kShmTag, kRoceTag };
+  enum Tag : uint64_t { kBrokerTag = Progress::kWakeTag + 1, kShmTag, kRoceTag, kOrdersTag };
+
+  void set_up_testing_aids();
+  void obey_orders();
+  void apply_topology();
+  bool is_lost(const engine::Datagram& datagram);
+  void review_path(engine::QueuePair& qp);
+  bool is_in_fabric(const os::IpAddress& destination) {
+    return !roce_ || roce_->network().is_own(destination);
+  }
 
   uint32_t allocate_qpn_block() override;
   void check_route(const os::IpAddress& destination) override;
   std::unique_ptr<engine::Connection> connect(engine::QueuePair& qp) override;
   bool send_datagram(const engine::Datagram& datagram) override;
+  bool screen(engine::IncomingDatagram& datagram, const os::IpAddress& destination) override {
+    return cluster_.screen(datagram, destination);
+  }
   void join_multicast(const os::IpAddress& group) override;
   void leave_multicast(const os::IpAddress& group) override;
   std::shared_ptr<void> expose_pages(uint64_t address, uint64_t length) override {
@@ -64,17 +105,25 @@ class Node final : private engine::Host, private Work {
 
   transport::Activity pump() noexcept override;
   os::Time next_deadline() const override {
-    return std::min(shm_.next_deadline(), roce_ ? roce_->next_deadline() : os::kNever);
+    return std::min({shm_.next_deadline(), roce_ ? roce_->next_deadline() : os::kNever,
+                     pacer_.next_deadline()});
   }
   void set_watched(bool watched) noexcept override;
   void on_readable(uint64_t tag) noexcept override;
 
   bool inherited_ = false;
+  bool screens_calls_ = false;
+  bool checks_leaks_ = false;
+  bool has_made_qp_ = false;
+  std::string refused_qp_;
   net::Settings network_settings_;
   os::Poller poller_;
   shm::Publication publication_;
   broker::Directory directory_;
+  Cluster cluster_;
   engine::Device device_;
+  std::optional<engine::Auditor> auditor_;
+  Pacer pacer_;
   shm::Transport shm_;
   std::optional<roce::Transport> roce_;  // Absent unless the user has asked for it.
   Progress progress_;

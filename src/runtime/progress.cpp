@@ -175,7 +175,7 @@ std::optional<engine::Event> Progress::wait(engine::EventQueue& queue,
   pthread_testcancel();
   Lock lock(lock_);
   if (!queue.empty()) return queue.take();
-  if (queue.nonblocking()) {
+  if (queue.nonblocking() && !queue.ended()) {
     std::optional<engine::Event> event = queue.take_after([this] { pump(); });
     if (!event) errno = EAGAIN;
     return event;
@@ -185,10 +185,10 @@ std::optional<engine::Event> Progress::wait(engine::EventQueue& queue,
   if (may_lead) channel->arms_since_direct_wait = 0;
   engine::EventQueue::Waiter waiter(queue);
   bool interrupted = false;
-  while (waiter.queue() != nullptr && !interrupted) {
+  while (waiter.queue() != nullptr && !queue.ended() && !interrupted) {
     if (may_lead && waits_are_short_) {
       if (auto event = spin_for_event(lock, waiter)) return event;
-      if (waiter.queue() == nullptr) break;
+      if (waiter.queue() == nullptr || queue.ended()) break;
     }
     const os::Time start = os::now();
     Sleep sleep(*this, waiter, may_lead);
@@ -199,7 +199,7 @@ std::optional<engine::Event> Progress::wait(engine::EventQueue& queue,
     if (waiter.queue() == nullptr) break;
     if (auto event = queue.take_after([this] { pump(); })) return event;
   }
-  errno = interrupted ? EINTR : EBADF;
+  errno = interrupted ? EINTR : (waiter.queue() != nullptr ? EIO : EBADF);
   return std::nullopt;
 }
 

@@ -56,6 +56,16 @@ struct Packet {
   bool is(Trait trait) const { return (traits_of(opcode) & trait) != 0; }
 };
 
+// The packet that carries a management datagram, such as the CM's.
+inline Packet management_packet(Psn psn, std::span<const uint8_t> mad) {
+  return {.service = Service::kUd,
+          .destination_qpn = kManagementQpn,
+          .psn = psn,
+          .qkey = kManagementQkey,
+          .source_qpn = kManagementQpn,
+          .payload = mad};
+}
+
 enum class ParseError {
   kNone,
   kTruncated,

@@ -1,24 +1,16 @@
 // Binding, listening, and resolving addresses and routes.
 
 #include <linux/capability.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "abi/rdmacm/calls.h"
 #include "abi/rdmacm/translation.h"
+#include "os/process_state.h"
 
 namespace weft::rdmacm {
 namespace {
 
 constexpr uint16_t kFirstUnprivilegedPort = 1024;
 constexpr int kMaxBacklog = 1024;
-
-bool may_bind_privileged_ports() {
-  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
-  std::array<__user_cap_data_struct, _LINUX_CAPABILITY_U32S_3> sets{};
-  return syscall(SYS_capget, &header, sets.data()) == 0 &&
-         (sets[0].effective & 1U << CAP_NET_BIND_SERVICE) != 0;
-}
 
 bool takes_one_family(const Id& id, sa_family_t family) {
   return id.one_family.value_or(family == AF_INET);
@@ -27,15 +19,20 @@ bool takes_one_family(const Id& id, sa_family_t family) {
 void bind_id(Manager& manager, Id& id, SocketAddress address, bool port_is_known) {
   if (id.stage != Stage::kIdle) os::fail(EINVAL, "the id is already bound");
   if (!manager.resolver().is_own(address.ip)) {
-    os::fail(EADDRNOTAVAIL, "{} is not an address of this host", address.ip.to_string());
+    os::fail(EADDRNOTAVAIL, "{} is not an address of '{}'", address.ip.to_string(),
+             manager.resolver().partition());
   }
   // An SDP port is the twin of a TCP port, for which the kernel has already decided.
   if (address.port != 0 && address.port < kFirstUnprivilegedPort &&
-      id.space() != wire::PortSpace::kSdp && !may_bind_privileged_ports()) {
+      id.space() != wire::PortSpace::kSdp && !os::has_capability(CAP_NET_BIND_SERVICE)) {
     os::fail(EACCES, "port {} needs CAP_NET_BIND_SERVICE", address.port);
   }
-  broker::Binding binding{id.space(), address.ip, address.port, id.reuse_address,
-                          takes_one_family(id, address.family)};
+  broker::Binding binding{id.space(),
+                          address.ip,
+                          address.port,
+                          id.reuse_address,
+                          takes_one_family(id, address.family),
+                          manager.resolver().partition()};
   address.port = binding.port =
       port_is_known ? manager.bind(id.handle, binding) : manager.bind_source(id.handle, binding);
   id.port_is_known = port_is_known;
@@ -46,7 +43,8 @@ void bind_id(Manager& manager, Id& id, SocketAddress address, bool port_is_known
 
 void bind_and_show(Manager& manager, Id& id, const SocketAddress& address) {
   const bool on_device = manager.resolver().belongs_to_device(address.ip);
-  if (on_device) manager.device().default_pd();  // First, so that a failure leaves the id unbound.
+  if (on_device)
+    manager.present_device().default_pd();  // First, so that a failure leaves the id unbound.
   bind_id(manager, id, address, true);
   manager.publish_addresses(id, on_device);
 }
@@ -64,6 +62,7 @@ void start_resolving(Manager& manager, Id& id, const sockaddr* source, SocketAdd
     bind_id(manager, id, from, from.port != 0);
   }
   try {
+    manager.present_device();
     from.ip = manager.resolver().source_for(from.ip, destination.ip);
   } catch (const os::Error& error) {
     os::log(os::LogLevel::kError, "{}", error.what());

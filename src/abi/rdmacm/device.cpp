@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <optional>
 
 #include "broker/client/installation.h"
 #include "os/error.h"
@@ -28,6 +29,7 @@ Verbs load_verbs() {
   load(table.query_device, "ibv_query_device");
   load(table.query_port, "ibv_query_port");
   load(table.query_gid, "ibv_query_gid");
+  load(table.query_gid_ex, "_ibv_query_gid_ex");
   load(table.alloc_pd, "ibv_alloc_pd");
   load(table.create_comp_channel, "ibv_create_comp_channel");
   load(table.destroy_comp_channel, "ibv_destroy_comp_channel");
@@ -59,7 +61,8 @@ const Verbs& verbs() {
 }
 
 void check_verb(int result, const char* action) {
-  if (result != 0) os::fail(result, "cannot {}: {}", action, os::describe_errno(result));
+  // The verb has explained itself.
+  if (result != 0) os::fail_quietly(result, "cannot {}: {}", action, os::describe_errno(result));
 }
 
 Device::Device() {
@@ -72,11 +75,7 @@ Device::Device() {
   ibv_port_attr port{};
   check_verb(verbs().query_port(context(), kPort, &port), "query the port");
   active_mtu_ = port.active_mtu;
-  for (int index = 0; index < std::min(port.gid_tbl_len, UINT8_MAX + 1); ++index) {
-    ibv_gid gid{};
-    verbs().query_gid(context(), kPort, index, &gid);
-    gids_.push_back(os::IpAddress::from_bytes(gid.raw));
-  }
+  gid_table_length_ = std::min(port.gid_tbl_len, UINT8_MAX + 1);
 }
 
 uint8_t Device::max_responder_resources() const {
@@ -87,14 +86,23 @@ uint8_t Device::max_initiator_depth() const {
   return as_read_limit(attributes_.max_qp_init_rd_atom);
 }
 
+bool Device::is_removed() const {
+  ibv_gid_entry entry{};
+  return verbs().query_gid_ex(context(), kPort, 0, &entry, 0, sizeof entry) == EIO;
+}
+
+// The table is not kept, since a partition's changes.
 uint8_t Device::gid_index(const os::IpAddress& address) const {
-  auto entry = std::find(gids_.begin(), gids_.end(), address);
-  if (entry == gids_.end()) {
-    entry = std::find_if(gids_.begin(), gids_.end(), [&](const os::IpAddress& gid) {
-      return !gid.is_any() && gid.is_v4() == address.is_v4();
-    });
+  std::optional<uint8_t> of_its_family;
+  for (int index = 0; index < gid_table_length_; ++index) {
+    ibv_gid gid{};
+    verbs().query_gid(context(), kPort, index, &gid);
+    const auto entry = os::IpAddress::from_bytes(gid.raw);
+    if (entry.is_any()) continue;
+    if (entry == address) return static_cast<uint8_t>(index);
+    if (!of_its_family && entry.is_v4() == address.is_v4()) of_its_family = index;
   }
-  return entry != gids_.end() ? static_cast<uint8_t>(entry - gids_.begin()) : 0;
+  return of_its_family.value_or(0);
 }
 
 ibv_pd* Device::default_pd() {

@@ -6,7 +6,6 @@
 
 #include <cstdint>
 #include <memory>
-#include <vector>
 
 #include "os/address.h"
 
@@ -24,6 +23,7 @@ struct Verbs {
   decltype(&ibv_query_device) query_device;
   int (*query_port)(ibv_context*, uint8_t, ibv_port_attr*);
   decltype(&ibv_query_gid) query_gid;
+  decltype(&_ibv_query_gid_ex) query_gid_ex;
   decltype(&ibv_alloc_pd) alloc_pd;
   decltype(&ibv_create_comp_channel) create_comp_channel;
   decltype(&ibv_destroy_comp_channel) destroy_comp_channel;
@@ -66,6 +66,8 @@ class Device {
   uint8_t max_initiator_depth() const;
   ibv_mtu active_mtu() const { return active_mtu_; }
 
+  bool is_removed() const;
+
   // The entry for `address`, or else the first of its family.
   uint8_t gid_index(const os::IpAddress& address) const;
 
@@ -78,7 +80,7 @@ class Device {
                                                                        verbs().close_device};
   ibv_device_attr attributes_{};
   ibv_mtu active_mtu_{};
-  std::vector<os::IpAddress> gids_;
+  int gid_table_length_ = 0;
   ibv_pd* pd_ = nullptr;
   ibv_xrcd* xrcd_ = nullptr;
 };

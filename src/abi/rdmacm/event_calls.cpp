@@ -65,7 +65,7 @@ std::unique_ptr<Event> await_event(const rdma_event_channel* address) {
 // Brings up the id's QP and sends the RTU, so that the program sees only the outcome.
 void finish_connecting(Event& event) {
   rdma_cm_id* id = event.abi.id;
-  const int error = abi::errno_of("rdma_get_cm_event", [&] {
+  const int error = abi::errno_of("completing a connection", [&] {
     Ascent ascent;
     {
       const Locked manager;

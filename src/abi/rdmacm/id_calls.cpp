@@ -150,7 +150,7 @@ WEFT_EXPORT int rdma_set_option(rdma_cm_id* id, int level, int name, void* value
 
 WEFT_EXPORT ibv_context** rdma_get_devices(int* count) {
   ibv_context** list = abi::null_on_error(__func__, [] {
-    ibv_context* context = Locked()->device().context();
+    ibv_context* context = Locked()->present_device().context();
     return new ibv_context* [2] { context, nullptr };
   });
   if (count != nullptr) *count = list != nullptr ? 1 : 0;

@@ -2,6 +2,7 @@
 
 #include "abi/rdmacm/per_process.h"
 #include "abi/rdmacm/translation.h"
+#include "fabric/journal.h"
 #include "os/log.h"
 #include "os/random.h"
 #include "os/unix_socket.h"
@@ -30,7 +31,7 @@ auto explaining_failure(const Body& body) {
     return body();
   } catch (const os::Error& error) {
     os::log(os::LogLevel::kError, "{}", error.what());
-    throw;
+    throw os::QuietError(error.code(), error.what());
   }
 }
 
@@ -39,7 +40,11 @@ auto explaining_failure(const Body& body) {
 Locked::Locked() : manager_(PerProcess<Manager>::get()), lock_(manager_.mutex_) {}
 
 Manager::Manager()
-    : resolver_(explaining_failure([] { return Resolver(); })),
+    : resolver_(explaining_failure([] {
+        fabric::keep_journal();
+        return Resolver();
+      })),
+      device_(std::in_place),
       event_sockets_(os::make_socket_pair()),
       event_buffer_(broker::kMaxMessageSize),
       member_({.restore = [this](broker::Link& link, broker::Roll&) { restore(link); },
@@ -165,8 +170,8 @@ void Manager::publish_addresses(Id& id, bool with_device) {
   shown.src_storage = id.source.to_storage();
   shown.dst_storage = id.destination.to_storage();
   if (!with_device) return;
-  if (id.abi.verbs == nullptr) id.abi.pd = device_.default_pd();
-  id.abi.verbs = device_.context();
+  if (id.abi.verbs == nullptr) id.abi.pd = device().default_pd();
+  id.abi.verbs = device().context();
   id.abi.port_num = kPort;
   shown.addr.ibaddr = {to_gid(id.source.ip), to_gid(id.destination.ip), kDefaultPkey};
 }
@@ -228,7 +233,8 @@ broker::Member& Manager::member() {
 void Manager::restore(broker::Link& link) {
   while (read_events()) {  // The last words of the broker before.
   }
-  link.call(broker::AttachCm{}, std::array{event_sockets_.second.get()});
+  link.call(broker::AttachCm{resolver_.settings().capture_file},
+            std::array{event_sockets_.second.get()});
   for (const auto& entry : ids_) {
     const broker::EndpointState& state = *entry.second;
     if (state.binding || state.connection) link.post(state);
@@ -246,6 +252,7 @@ void Manager::run_event_thread() {
     try {
       const std::lock_guard lock(mutex_);
       read_events();
+      if (std::exchange(removal_is_possible_, false)) notice_removal();
       if (revive_at != os::kNever && revive_at <= os::now()) {
         revive_at = member_.revive() ? os::kNever : os::now() + kRevivalInterval;
       }
@@ -261,13 +268,36 @@ bool Manager::read_events() {
   if (batch.error != 0) return false;
   for (broker::Reader reader({event_buffer_.data(), batch.size}); !reader.empty();) {
     const auto news = reader.read<broker::EndpointEvent>();
-    if (news.kind == cm::EventKind::kRequest) {
+    if (news.handle == Handle::kNone) {
+      removal_is_possible_ = true;
+    } else if (news.kind == cm::EventKind::kRequest) {
       accept_request(news);
     } else {
       apply(news);
     }
   }
   return true;
+}
+
+Device& Manager::present_device() {
+  notice_removal();
+  return device();
+}
+
+// As on Linux, the ids that were on the device are told, and are then good only for destroying.
+void Manager::notice_removal() {
+  if (!device_ || !device_->is_removed()) return;
+  std::vector<Handle> stranded;
+  for (const auto& [handle, id] : ids_) {
+    if (id->abi.verbs == device_->context() && id->stage != Stage::kDead)
+      stranded.push_back(handle);
+  }
+  for (const Handle handle : stranded) {
+    close_id(*find(handle));
+    enqueue(*find(handle), RDMA_CM_EVENT_DEVICE_REMOVAL);
+  }
+  removed_devices_.push_back(std::move(*device_));
+  device_.reset();
 }
 
 // The id exists from now on, but the program learns of it only when it takes the event.
@@ -281,7 +311,20 @@ void Manager::accept_request(const broker::EndpointEvent& news) {
   listener->backlog.insert(id.handle);
   id.ack_timeout = listener->ack_timeout;
   adopt_request(id, resolver_.scope());
-  enqueue(id, translate(id, news.kind, news.message, device_));
+  enqueue(id, translate(id, news.kind, news.message, device()));
+}
+
+void Manager::explain_silence(const Id& id) const {
+  const cm::Path& path = id.connection->path;
+  if (const auto fault = resolver_.fault_on_way_to(id.destination.ip)) {
+    os::log(os::LogLevel::kError, "{} does not answer: {}", id.destination.ip.to_string(), *fault);
+  } else if (path.crosses_network) {
+    os::log(
+        os::LogLevel::kError,
+        "{} does not answer on UDP port 4791: is it up, with --net and an --allow that admits {}, "
+        "and no firewall between?",
+        path.remote.to_string(), path.local.to_string());
+  }
 }
 
 void Manager::apply(const broker::EndpointEvent& news) {
@@ -296,18 +339,11 @@ void Manager::apply(const broker::EndpointEvent& news) {
   connection.id = news.id;
   if (news.kind == cm::EventKind::kReply) connection.reply = news.message;
   connection.state = state_after_news(connection, news.kind);
-  if (news.kind == cm::EventKind::kTimedOut && connection.active &&
-      connection.path.crosses_network) {
-    os::log(
-        os::LogLevel::kError,
-        "{} does not answer on UDP port 4791: is it up, with --net and an --allow that admits {}, "
-        "and no firewall between?",
-        connection.path.remote.to_string(), connection.path.local.to_string());
-  }
+  if (news.kind == cm::EventKind::kTimedOut && connection.active) explain_silence(*id);
   // As on Linux, a request's id is silent until it is accepted: programs are not ready for it.
   if (id->failed_to_connect || (!connection.active && !connection.reply)) return;
   enqueue(*id, translate(*id, late_refusal ? cm::EventKind::kDisconnected : news.kind, news.message,
-                         device_));
+                         device()));
 }
 
 }  // namespace weft::rdmacm

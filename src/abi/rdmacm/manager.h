@@ -24,7 +24,10 @@ class Manager {
  public:
   Manager();
 
-  Device& device() { return device_; }
+  // After a removal, these open the device anew, or throw ENODEV.
+  Device& device() { return device_ ? *device_ : device_.emplace(); }
+  // The same, having first looked for a removal that no broker has told of.
+  Device& present_device();
   Resolver& resolver() { return resolver_; }
 
   std::shared_ptr<Channel> create_channel();
@@ -79,12 +82,15 @@ class Manager {
   void run_event_thread();
   // Returns false if there was nothing to read.
   bool read_events();
+  void notice_removal();
   void accept_request(const broker::EndpointEvent& news);
+  void explain_silence(const Id& id) const;
   void apply(const broker::EndpointEvent& news);
 
   std::mutex mutex_;
   Resolver resolver_;
-  Device device_;
+  std::optional<Device> device_;
+  std::vector<Device> removed_devices_;  // The program may still hold their contexts.
   std::unordered_map<const rdma_event_channel*, std::shared_ptr<Channel>> channels_;
   std::map<Handle, std::unique_ptr<Id>> ids_;  // In order, listeners come before their requests.
   std::unordered_map<const rdma_cm_id*, Id*> ids_by_address_;
@@ -102,6 +108,7 @@ class Manager {
   broker::Bytes event_buffer_;
   broker::Member member_;
   bool has_thread_ = false;
+  bool removal_is_possible_ = false;
 };
 
 // The manager, with its lock held. Creating the first one opens the device, and may throw. Verbs

@@ -14,7 +14,7 @@ using engine::CompletionQueue;
 template <class Take>
 int take_completions(CompletionQueue& cq, int most, Take take) {
   Node& node = Node::of(cq.context);
-  if (node.inherited() || most < 0) return -1;
+  if (node.obstacle_to("ibv_poll_cq") != 0 || most < 0) return -1;
   runtime::Progress& progress = node.progress();
 
   bool worked = false;
@@ -45,7 +45,7 @@ int poll_cq(ibv_cq* cq, int most, ibv_wc* out) {
 }
 
 int request_notification(ibv_cq* cq, int solicited_only) {
-  return data_path(cq->context, [&] {
+  return data_path("ibv_req_notify_cq", cq->context, [&] {
     CompletionQueue& queue = *CompletionQueue::of(cq);
     queue.arm(solicited_only != 0);
     Node::of(cq->context).progress().on_arm(queue.event_channel());

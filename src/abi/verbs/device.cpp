@@ -72,7 +72,7 @@ ibv_device_attr basic_attributes() {
   return attributes;
 }
 
-int query_device_extended(ibv_context* /*context*/, const ibv_query_device_ex_input* input,
+int query_device_extended(ibv_context* context, const ibv_query_device_ex_input* input,
                           ibv_device_attr_ex* out, size_t out_size) {
   if (out == nullptr || out_size < sizeof(ibv_device_attr) ||
       (input != nullptr && input->comp_mask != 0)) {
@@ -84,7 +84,8 @@ int query_device_extended(ibv_context* /*context*/, const ibv_query_device_ex_in
       kMessages | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
   constexpr uint64_t kClockKilohertz = 1'000'000;  // Timestamps are nanoseconds.
 
-  ibv_device_attr_ex attributes{basic_attributes()};
+  ibv_device_attr_ex attributes{};
+  if (const int error = ibv_query_device(context, &attributes.orig_attr)) return error;
   attributes.odp_caps = {IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
                          {kEverything, kMessages | IBV_ODP_SUPPORT_WRITE, kMessages}};
   attributes.xrc_odp_caps = kEverything;
@@ -119,8 +120,9 @@ int read_text_file(const std::string& path, char* buffer, size_t size) {
 WEFT_EXPORT ibv_device** ibv_get_device_list(int* num_devices) {
   // The program frees it through ibv_free_device_list.
   auto** const list = static_cast<ibv_device**>(calloc(2, sizeof(void*)));
-  if (num_devices != nullptr) *num_devices = list != nullptr ? 1 : 0;
-  if (list != nullptr) list[0] = &the_device.device;
+  const bool has_one = list != nullptr && !runtime::Cluster::device_is_removed();
+  if (num_devices != nullptr) *num_devices = has_one ? 1 : 0;
+  if (has_one) list[0] = &the_device.device;
   return list;
 }
 
@@ -142,6 +144,7 @@ WEFT_EXPORT ibv_context* ibv_open_device(ibv_device* device) {
     const bool was_open = runtime::existing_node() != nullptr;
     Node& node = runtime::current_node();
     const Session session(node);
+    node.check_device_is_present();
     if (was_open) node.refresh_addresses();
 
     auto context = std::make_unique<Context>(node.device());
@@ -179,18 +182,21 @@ WEFT_EXPORT int ibv_close_device(ibv_context* context) {
     context = Context::of(context).successor.exchange(nullptr);
     if (context == nullptr) return 0;
   }
-  const int error = control(__func__, context, [](Context& opened) {
-    Node::of(&opened.context).catch_up();
-    const std::unique_ptr<Context> closed(&opened);
+  const int error = errno_of(__func__, [&] {
+    in_any_context(context, [](Context& opened) {
+      Node::of(&opened.context).catch_up();
+      const std::unique_ptr<Context> closed(&opened);
+      Node::of(&opened.context).check_for_leaks(opened, engine::Ending::kContextClosed);
+    });
   });
   weft::runtime::log_traffic();
   return error == 0 ? 0 : -1;
 }
 
-WEFT_EXPORT int ibv_query_device(ibv_context* /*context*/, ibv_device_attr* device_attr) {
-  if (device_attr == nullptr) return EINVAL;
-  *device_attr = basic_attributes();
-  return 0;
+WEFT_EXPORT int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
+  return control(__func__, context, [&](Context& /*opened*/) {
+    required(device_attr, "device_attr") = basic_attributes();
+  });
 }
 
 // Nothing is pinned, so fork() needs no preparation.

@@ -1,6 +1,7 @@
 // Completion and asynchronous events, and destruction, which waits for their acknowledgement.
 #include "abi/verbs/session.h"
 #include "engine/qp/queue_pair.h"
+#include "os/parse.h"
 
 namespace weft::abi {
 namespace {
@@ -34,20 +35,25 @@ int destroy_object(const char* call, ibv_context* context, engine::Object* objec
 
   for (os::Time complain_at = os::now() + kPatience;;) {
     uint32_t unacknowledged = 0;
-    const int error = control(call, context, [&](Context& owner) {
-      owner.check_destroyable(*object);
-      Node::of(context).catch_up();
-      unacknowledged = object->unacknowledged_events();
-      if (unacknowledged == 0) owner.destroy(*object);
+    const int error = errno_of(call, [&] {
+      in_any_context(context, [&](Context& owner) {
+        // As in rdma-core.
+        if (owner.removed() && os::setting("RDMAV_ALLOW_DISASSOC_DESTROY").empty())
+          check_not_removed(owner);
+        owner.check_destroyable(*object);
+        Node::of(context).catch_up();
+        unacknowledged = object->unacknowledged_events();
+        if (unacknowledged == 0) owner.destroy(*object);
+      });
     });
     if (error != 0 || unacknowledged == 0) return error;
 
     if (os::now() >= complain_at) {
       complain_at = os::kNever;
       os::log(os::LogLevel::kError,
-              "{} is waiting for {} event(s) to be acknowledged with ibv_ack_cq_events or "
+              "{} in {} is waiting for {} event(s) to be acknowledged with ibv_ack_cq_events or "
               "ibv_ack_async_event",
-              call, unacknowledged);
+              call, engine::this_process(), unacknowledged);
     }
     std::this_thread::sleep_for(complain_at == os::kNever ? 100 * kRecheckPeriod : kRecheckPeriod);
   }
@@ -64,6 +70,7 @@ WEFT_EXPORT int ibv_destroy_comp_channel(ibv_comp_channel* channel) {
 }
 
 WEFT_EXPORT int ibv_get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {
+  if (errno_of(__func__, [&] { required(channel, "the channel"); }) != 0) return -1;
   const auto event = wait_for_event(context_of(channel), static_cast<CompletionChannel*>(channel));
   if (!event) return -1;
   *cq = event->details.element.cq;

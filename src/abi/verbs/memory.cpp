@@ -135,7 +135,7 @@ WEFT_EXPORT ibv_mr* ibv_reg_mr_iova2(ibv_pd* pd, void* addr, size_t length, uint
                                      unsigned access) {
   return null_on_error("ibv_reg_mr", [&] {
     const engine::CheckedRegion checked({addr, length, iova, access});
-    return creation("ibv_reg_mr", pd, [&](Context& owner) -> ibv_mr* {
+    return in_context(pd, [&](Context& owner) -> ibv_mr* {
       return &owner.create<Region>(domain_of(pd), checked);
     });
   });

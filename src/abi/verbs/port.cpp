@@ -14,6 +14,7 @@ namespace {
 constexpr uint8_t kWidth4x = 2;
 constexpr uint8_t kSpeed25Gbps = 32;
 constexpr uint64_t kPortSpeedIn100Mbps = 4 * 250;
+constexpr uint8_t kPhysicalDisabled = 3;
 constexpr uint8_t kPhysicalLinkUp = 5;
 constexpr int kSysfsGidTypeRoceV2 = 1;
 
@@ -21,7 +22,7 @@ int query_port_sized(ibv_context* context, uint8_t port_num, ibv_port_attr* out,
   return control("ibv_query_port", context, [&](Context& opened) {
     engine::check_port_number(port_num);
     const engine::Port& port = opened.device().port();
-    const ibv_port_attr attributes{.state = IBV_PORT_ACTIVE,
+    const ibv_port_attr attributes{.state = port.is_up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
                                    .max_mtu = IBV_MTU_4096,
                                    .active_mtu = port.active_mtu,
                                    .gid_tbl_len = engine::kGidTableSize,
@@ -33,7 +34,7 @@ int query_port_sized(ibv_context* context, uint8_t port_num, ibv_port_attr* out,
                                    .max_vl_num = 1,
                                    .active_width = kWidth4x,
                                    .active_speed = kSpeed25Gbps,
-                                   .phys_state = kPhysicalLinkUp,
+                                   .phys_state = port.is_up ? kPhysicalLinkUp : kPhysicalDisabled,
                                    .link_layer = IBV_LINK_LAYER_ETHERNET};
     std::memset(&required(out, "port_attr"), 0, out_size);
     std::memcpy(out, &attributes, std::min(out_size, sizeof attributes));
@@ -44,10 +45,10 @@ int query_port_sized(ibv_context* context, uint8_t port_num, ibv_port_attr* out,
 std::optional<ibv_gid_entry> gid_entry(Context& context, uint32_t port_num, uint32_t index) {
   engine::check_port_number(port_num);
   if (index >= engine::kGidTableSize) os::fail(EINVAL, "the GID table has no index {}", index);
-  const auto& gids = context.device().port().gids;
-  if (index >= gids.size()) return std::nullopt;
-  return ibv_gid_entry{std::bit_cast<ibv_gid>(gids[index].address), index, port_num,
-                       IBV_GID_TYPE_ROCE_V2, gids[index].interface_index};
+  const os::InterfaceAddress* gid = context.device().port().gid_at(index);
+  if (gid == nullptr) return std::nullopt;
+  return ibv_gid_entry{std::bit_cast<ibv_gid>(gid->address), index, port_num, IBV_GID_TYPE_ROCE_V2,
+                       gid->interface_index};
 }
 
 void check_gid_request(uint32_t flags, size_t entry_size) {
@@ -101,14 +102,12 @@ WEFT_EXPORT ssize_t _ibv_query_gid_table(ibv_context* context, ibv_gid_entry* en
   uint32_t count = 0;
   const int error = control("ibv_query_gid_table", context, [&](Context& opened) {
     check_gid_request(flags, entry_size);
-    count =
-        std::min(static_cast<uint32_t>(opened.device().port().gids.size()), engine::kGidTableSize);
-    if (max_entries < count)
-      os::fail(EINVAL, "the table has {} entries, not {}", count, max_entries);
     auto* const out = reinterpret_cast<std::byte*>(&required(entries, "entries"));
-    for (uint32_t index = 0; index < count; ++index) {
-      const ibv_gid_entry entry = *gid_entry(opened, engine::kPortNumber, index);
-      std::memcpy(out + index * entry_size, &entry, sizeof entry);
+    for (uint32_t index = 0; index < engine::kGidTableSize; ++index) {
+      const std::optional<ibv_gid_entry> entry = gid_entry(opened, engine::kPortNumber, index);
+      if (!entry) continue;
+      if (count == max_entries) os::fail(EINVAL, "the table has more than {} entries", max_entries);
+      std::memcpy(out + count++ * entry_size, &*entry, sizeof *entry);
     }
   });
   return error != 0 ? -ssize_t{error} : ssize_t{count};

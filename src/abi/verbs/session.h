@@ -48,17 +48,32 @@ ibv_context* live_context(Handle* handle) {
   return handle->context;
 }
 
-// Runs `body(Context&)` as the control-path verb `call`, on the context of `handle`. Returns 0 or
-// an errno value.
+// Runs `body(Context&)` on the context of `handle`, even if its device has been removed.
+template <class Handle, class Body>
+auto in_any_context(Handle* handle, Body body) {
+  required(context_of(handle), "the object");
+  const os::NoCancellation no_cancellation;
+  ibv_context* const context = live_context(handle);
+  const Session session(Node::of(context));
+  return body(Context::of(context));
+}
+
+inline void check_not_removed(const Context& context) {
+  if (context.removed()) os::fail_quietly(EIO, "the device has been removed");
+}
+
+template <class Handle, class Body>
+auto in_context(Handle* handle, Body body) {
+  return in_any_context(handle, [&](Context& context) {
+    check_not_removed(context);
+    return body(context);
+  });
+}
+
+// Runs `body(Context&)` as the control-path verb `call`. Returns 0 or an errno value.
 template <class Handle, class Body>
 int control(const char* call, Handle* handle, Body body) {
-  return errno_of(call, [&] {
-    required(context_of(handle), "the object");
-    const os::NoCancellation no_cancellation;
-    ibv_context* const context = live_context(handle);
-    const Session session(Node::of(context));
-    body(Context::of(context));
-  });
+  return errno_of(call, [&] { in_context(handle, body); });
 }
 
 // The same for a verb that returns the object that `body` makes, or null.
@@ -71,10 +86,10 @@ auto creation(const char* call, Handle* handle, Body body) {
 
 // Runs `body()`, which returns 0 or an errno value, as a verb that posts work.
 template <class Body>
-int data_path(ibv_context* context, Body body) {
+int data_path(const char* call, ibv_context* context, Body body) {
   Node& node = Node::of(context);
-  if (node.inherited()) return EIO;
   try {
+    if (const int error = node.obstacle_to(call)) return error;
     const Session session(node);
     return body();
   } catch (const std::exception&) {
@@ -84,9 +99,14 @@ int data_path(ibv_context* context, Body body) {
 
 // The same for a verb that posts a list, and must name the request that it refuses.
 template <class Request, class Body>
-int data_path(ibv_context* context, Request* list, Request** refused, Body body) {
-  if (Node::of(context).inherited() && refused != nullptr) *refused = list;
-  return data_path(context, body);
+int data_path(const char* call, ibv_context* context, Request* list, Request** refused, Body body) {
+  bool began = false;
+  const int error = data_path(call, context, [&] {
+    began = true;
+    return body();
+  });
+  if (!began && refused != nullptr) *refused = list;
+  return error;
 }
 
 // Calls `post_one` for each request of a list until one is refused, and reports that one.

@@ -6,6 +6,8 @@
 
 namespace {
 
+using Pointer = void*;
+
 int unsupported(const char* call) {
   weft::os::log(weft::os::LogLevel::kInfo, "{}: weft does not support this", call);
   return errno = EOPNOTSUPP;
@@ -18,7 +20,7 @@ int unsupported(const char* call) {
 #define RETURNS_MINUS_ONE(name) \
   WEFT_EXPORT int name() { return unsupported(#name), -1; }
 #define RETURNS_NULL(name) \
-  WEFT_EXPORT auto name()->void* { return unsupported(#name), nullptr; }
+  WEFT_EXPORT Pointer name() { return unsupported(#name), nullptr; }
 // It could only be given an object that we never hand out, or it merely announces something.
 #define DOES_NOTHING(name) \
   WEFT_EXPORT void name() {}

@@ -25,6 +25,7 @@ struct NodeCard {
   int32_t pid = 0;  // As the broker sees it; 0 if it cannot.
   std::string program;
   std::vector<os::Fd> fds;
+  std::string partition;
 };
 
 // A process's share of the UDP port.

@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "broker/client/launch.h"
+#include "fabric/topology.h"
 #include "os/log.h"
 #include "os/random.h"
 #include "os/thread.h"
@@ -188,7 +189,7 @@ void Member::join(os::Time deadline) {
     }
   }
   try {
-    link_.call(Hello{id_, program_invocation_short_name});
+    link_.call(Hello{id_, program_invocation_short_name, fabric::own_partition()});
     // Only now is the lock file sure to stay.
     Roll roll(home_, directory);
     roll.sign(id_);

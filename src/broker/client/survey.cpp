@@ -21,24 +21,34 @@ Survey survey_through(Link& link) {
   return survey;
 }
 
+// Does nothing if there is no broker.
+void observe(const fabric::Home& home, const std::function<void(Link&)>& exchange) {
+  const os::Fd directory = home.open_if_present();
+  if (!directory) return;
+  try {
+    if (Link link = Link::dial(home, directory)) exchange(link);
+  } catch (const os::Error& error) {
+    if (error.code() != ECONNRESET) throw;
+  }
+}
+
 }  // namespace
 
 Survey survey_fabric(const fabric::Home& home) {
-  const os::Fd directory = home.open_if_present();
-  if (!directory) return {};
-  try {
-    Link link = Link::dial(home, directory);
-    return link ? survey_through(link) : Survey{};
-  } catch (const os::Error& error) {
-    if (error.code() != ECONNRESET) throw;
-    return {};
-  }
+  Survey survey;
+  observe(home, [&](Link& link) { survey = survey_through(link); });
+  return survey;
+}
+
+void announce_new_topology(const fabric::Home& home) {
+  observe(home, [](Link& link) { link.call(ReloadTopology{}); });
 }
 
 std::optional<NodeCard> fetch_node_card(Link& link, const FindNode& query) {
   FoundNode reply = link.call(query);
   if (!reply.found) return std::nullopt;
-  return NodeCard{reply.node, reply.pid, std::move(reply.program), link.take_fds()};
+  return NodeCard{reply.node, reply.pid, std::move(reply.program), link.take_fds(),
+                  std::move(reply.partition)};
 }
 
 }  // namespace weft::broker

@@ -22,6 +22,9 @@ struct Survey {
 // Neither starts a broker nor keeps one alive. Throws os::Error.
 Survey survey_fabric(const fabric::Home& home = fabric::Home::from_environment());
 
+// Tells the broker, if there is one, and through it every user of rdma_cm.
+void announce_new_topology(const fabric::Home& home);
+
 std::optional<NodeCard> fetch_node_card(Link& link, const FindNode& query);
 
 }  // namespace weft::broker

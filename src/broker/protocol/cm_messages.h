@@ -20,7 +20,8 @@ struct Binding {
   uint16_t port = 0;
   bool shareable = false;   // As SO_REUSEADDR.
   bool one_family = false;  // As IPV6_V6ONLY.
-  void fields(auto& visit) { visit(space, address, port, shareable, one_family); }
+  std::string partition;    // Each has its own ports.
+  void fields(auto& visit) { visit(space, address, port, shareable, one_family, partition); }
 };
 
 struct Listening {
@@ -30,9 +31,11 @@ struct Listening {
 };
 
 // Comes with a socket, to which the broker sends batches of EndpointEvent.
-struct AttachCm : Nothing {
+struct AttachCm {
   static constexpr auto kType = RequestType::kAttachCm;
   using Reply = Nothing;
+  std::string capture_file;  // For the messages that cross no network. May be empty.
+  void fields(auto& visit) { visit(capture_file); }
 };
 
 // Ports that are free, and that the broker will not choose again until it has been through all.
@@ -97,6 +100,7 @@ struct EndpointState {
   void fields(auto& visit) { visit(handle, binding, listening, connection, waiting_at); }
 };
 
+// One with no handle says that the topology has changed.
 struct EndpointEvent {
   Handle handle{};
   cm::EventKind kind{};

@@ -15,7 +15,7 @@
 namespace weft::broker {
 
 // Programs also share memory layouts, so the release is part of the version.
-inline constexpr const char* kProtocolVersion = WEFT_VERSION "/1";
+inline constexpr const char* kProtocolVersion = WEFT_VERSION "/2";
 inline constexpr size_t kMaxMessageSize = size_t{96} * 1024;
 inline constexpr uint32_t kNoReply = 0;
 
@@ -47,6 +47,7 @@ enum class RequestType : uint16_t {
   kListen,
   kConnect,
   kEndpointAction,
+  kReloadTopology,
 };
 
 inline bool restores_state(RequestType type) { return type <= RequestType::kRestored; }
@@ -73,7 +74,14 @@ struct Hello {
   using Reply = Nothing;
   ClientId client{};
   std::string program;
-  void fields(auto& visit) { visit(client, program); }
+  std::string partition;
+  void fields(auto& visit) { visit(client, program, partition); }
+};
+
+// The file of partitions and faults has changed.
+struct ReloadTopology : Nothing {
+  static constexpr auto kType = RequestType::kReloadTopology;
+  using Reply = Nothing;
 };
 
 // The sender has registered all that it held under an earlier broker.
@@ -112,7 +120,8 @@ struct FoundNode {
   NodeId node{};
   int32_t pid = 0;
   std::string program;
-  void fields(auto& visit) { visit(found, node, pid, program); }
+  std::string partition;
+  void fields(auto& visit) { visit(found, node, pid, program, partition); }
 };
 
 struct FindNode {

@@ -75,6 +75,7 @@ void CmService::pump(net::Membership* arrival) {
       route_request(event->id, arrival, os::now() + kRelistenPatience);
     } else if (event->kind == cm::EventKind::kFinished) {
       carriers_.erase(event->id);
+      routes_.erase(event->id);
     } else if (const auto owner = owners_.find(event->id); owner != owners_.end()) {
       notify(endpoints_.at(owner->second), *event);
     }
@@ -83,7 +84,11 @@ void CmService::pump(net::Membership* arrival) {
 
 void CmService::transmit(const cm::Datagram& datagram, net::Membership* arrival) {
   const cm::Path& path = datagram.path;
+  const auto route = routes_.find(datagram.from);
+  if (route != routes_.end() && topology_.obstacle_between(route->second.from, route->second.to))
+    return;
   if (!path.crosses_network) {
+    capture(datagram.from, datagram.message, net::Direction::kOut);
     machine_.handle_message(os::now(), path, datagram.message);
     return;
   }
@@ -94,7 +99,17 @@ void CmService::transmit(const cm::Datagram& datagram, net::Membership* arrival)
   }
 }
 
+void CmService::capture(cm::CommId end, const wire::CmMessage& message, net::Direction direction) {
+  const auto route = routes_.find(end);
+  if (route == routes_.end() || !route->second.capture) return;
+  wire::Envelope envelope = route->second.envelope;
+  if (direction == net::Direction::kIn) std::swap(envelope.source, envelope.destination);
+  route->second.capture->record(
+      envelope, wire::management_packet(captured_psn_ += 1, wire::encode_mad(message)), direction);
+}
+
 void CmService::notify(const Endpoint& endpoint, const cm::Event& event, Handle listener) {
+  if (event.message) capture(event.id, *event.message, net::Direction::kIn);
   const cm::Path& path = machine_.find(event.id)->path;
   endpoint.session->outbox.add(
       encode(EndpointEvent{endpoint.handle, event.kind, event.message, event.id, path, listener}));
@@ -107,6 +122,8 @@ void CmService::notify(const Endpoint& endpoint, const cm::Event& event, Handle 
 void CmService::route_request(cm::CommId id, const net::Membership* arrival, os::Time hold_until) {
   const cm::Record& request = *machine_.find(id);
   if (request.state != cm::State::kRequestReceived) return machine_.ignore(id);  // Withdrawn.
+  const std::string addressee = addressee_of(request);
+  if (topology_.obstacle_between(addressee, addressee)) return machine_.ignore(id);
   const auto [listener, reason] = find_listener(request, arrival);
   if (listener == nullptr) {
     const Endpoint* server = reason == wire::cm_reason::kInvalidServiceId && os::now() < hold_until
@@ -128,6 +145,13 @@ void CmService::route_request(cm::CommId id, const net::Membership* arrival, os:
   }
 }
 
+// The partition that a request is for. Loopback means the requester's own.
+std::string CmService::addressee_of(const cm::Record& request) const {
+  const auto requester = routes_.find(request.peer_id());
+  const bool from_fabric = !request.path.crosses_network || request.path.remote.is_loopback();
+  return from_fabric && requester != routes_.end() ? requester->second.to : fabric::kHost;
+}
+
 std::optional<CmService::Serial> CmService::local_requester(const cm::Record& request) const {
   const auto owner = owners_.find(request.peer_id());
   if (request.path.crosses_network || owner == owners_.end()) return std::nullopt;
@@ -142,6 +166,7 @@ const CmService::Endpoint* CmService::find_former_server(const cm::Record& reque
     const Endpoint& endpoint = endpoints_.at(entry->second);
     const cm::State state = machine_.find(endpoint.connection)->state;
     if ((state == cm::State::kEstablished || state == cm::State::kReplySent) &&
+        endpoint.session->client.partition == addressee_of(request) &&
         hears(endpoint.session->client, request.path, arrival)) {
       return &endpoint;
     }
@@ -167,7 +192,9 @@ std::pair<CmService::Endpoint*, uint16_t> CmService::find_listener(const cm::Rec
 
   for (const auto& holder : ports_.holders(addresses->space, addresses->destination_port)) {
     Endpoint& endpoint = endpoints_.at(holder.owner);
-    if (!endpoint.listening || !hears(endpoint.session->client, request.path, arrival)) continue;
+    if (!endpoint.listening || holder.binding.partition != addressee_of(request) ||
+        !hears(endpoint.session->client, request.path, arrival))
+      continue;
     if (covers(holder.binding, addresses->destination) &&
         endpoint.listening->transport == request.request.transport) {
       return {&endpoint, 0};

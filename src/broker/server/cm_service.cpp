@@ -25,12 +25,20 @@ const char* name_of(cm::State state) {
   }
 }
 
-void summarise_connection(const cm::Record& connection, EndpointSummary& summary) {
+// The source is this end.
+wire::RequestAddresses addresses_seen_by(const cm::Record& connection) {
   wire::RequestAddresses ends =
       wire::read_addresses(connection.request).value_or(wire::RequestAddresses{});
   if (!connection.active) {
     std::swap(ends.source, ends.destination);
     std::swap(ends.source_port, ends.destination_port);
+  }
+  return ends;
+}
+
+void summarise_connection(const cm::Record& connection, EndpointSummary& summary) {
+  const wire::RequestAddresses ends = addresses_seen_by(connection);
+  if (!connection.active) {
     summary.port_space = name_of(ends.space);
     summary.local_port = ends.source_port;
   }
@@ -50,10 +58,22 @@ CmService::CmService(os::Poller& poller, uint64_t tag)
       machine_([] { return static_cast<uint32_t>(os::unpredictable_number()); }),
       last_handle_(kBrokersHandles | os::unpredictable_number() >> 2) {}
 
-void CmService::attach(Client& client, os::Fd event_socket) {
-  if (!sessions_.try_emplace(&client, client, std::move(event_socket), poller_, tag_).second) {
-    os::fail(EPROTO, "already attached");
+void CmService::set_topology(fabric::Topology topology) {
+  topology_ = std::move(topology);
+  for (auto& [client, session] : sessions_) {
+    session.outbox.add(encode(EndpointEvent{}));
+    unflushed_.insert(&session);
   }
+}
+
+void CmService::attach(Client& client, const AttachCm& request, os::Fd event_socket) {
+  auto capture = request.capture_file.empty()
+                     ? nullptr
+                     : std::make_shared<net::CaptureFile>(request.capture_file);
+  const auto [entry, is_new] =
+      sessions_.try_emplace(&client, client, std::move(event_socket), poller_, tag_);
+  if (!is_new) os::fail(EPROTO, "already attached");
+  entry->second.capture = std::move(capture);
 }
 
 void CmService::detach(const Client& client) {
@@ -89,6 +109,13 @@ void CmService::link(Endpoint& endpoint, cm::CommId connection) {
   const cm::Record& record = *machine_.find(connection);
   if (record.path.crosses_network) carriers_[connection] = endpoint.session->client.network;
   if (!record.active) accepted_.insert({record.request.service_id, endpoint.serial});
+
+  const wire::RequestAddresses ends = addresses_seen_by(record);
+  const std::string& partition = endpoint.session->client.partition;
+  routes_[connection] = {partition,
+                         topology_.destination_of(ends.destination, partition),
+                         {ends.source, ends.destination},
+                         record.path.crosses_network ? nullptr : endpoint.session->capture};
 }
 
 // A process that has just died must not seem to hold its port, though we have yet to hear of it.

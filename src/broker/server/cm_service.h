@@ -12,6 +12,7 @@
 #include "broker/server/outbox.h"
 #include "broker/server/port_table.h"
 #include "cm/machine.h"
+#include "fabric/topology.h"
 #include "net/gateway.h"
 
 namespace weft::broker {
@@ -22,7 +23,9 @@ class CmService {
   // Outboxes are watched by `poller` under `tag`: call flush() when that fires.
   CmService(os::Poller& poller, uint64_t tag);
 
-  void attach(Client& client, os::Fd event_socket);
+  void set_topology(fabric::Topology topology);
+
+  void attach(Client& client, const AttachCm& request, os::Fd event_socket);
   void detach(const Client& client);
 
   std::vector<uint16_t> suggest_ports(wire::PortSpace space);
@@ -57,6 +60,7 @@ class CmService {
     const Client& client;
     Outbox outbox;
     std::unordered_map<Handle, Serial> endpoints;
+    std::shared_ptr<net::CaptureFile> capture;
   };
 
   struct Endpoint {
@@ -72,6 +76,14 @@ class CmService {
     std::set<Serial> turned_away;  // Requesters in this fabric that found the backlog full.
   };
 
+  // Where one end's messages go. It lasts until the end has finished closing.
+  struct Route {
+    std::string from;  // Partitions.
+    std::string to;
+    wire::Envelope envelope;  // As a capture shows it.
+    std::shared_ptr<net::CaptureFile> capture;
+  };
+
   // cm_service.cpp: clients' requests.
   Session& session_of(const Client& client);
   Endpoint* find(const Client& client, Handle handle);
@@ -85,6 +97,8 @@ class CmService {
   // cm_routing.cpp: the machine's output.
   void pump(net::Membership* arrival = nullptr);
   void transmit(const cm::Datagram& datagram, net::Membership* arrival);
+  void capture(cm::CommId end, const wire::CmMessage& message, net::Direction direction);
+  std::string addressee_of(const cm::Record& request) const;
   void notify(const Endpoint& endpoint, const cm::Event& event, Handle listener = Handle::kNone);
   void route_request(cm::CommId id, const net::Membership* arrival, os::Time hold_until);
   // An endpoint that accepted a connection to the request's port, and still has it.
@@ -99,6 +113,9 @@ class CmService {
   uint64_t tag_;
   cm::Machine machine_;
   PortTable ports_;
+  fabric::Topology topology_;
+  std::unordered_map<cm::CommId, Route> routes_;
+  wire::Psn captured_psn_{0};
   std::map<const Client*, Session> sessions_;
   std::set<Session*> unflushed_;
   std::map<Serial, Endpoint> endpoints_;

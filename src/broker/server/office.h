@@ -20,6 +20,7 @@ class Office {
   // Leaves no file behind, unless clients live on.
   ~Office();
 
+  const fabric::Home& home() const { return home_; }
   int listener() const { return listener_.get(); }
   const Roll& roll() const { return roll_; }
 

@@ -13,7 +13,7 @@ constexpr uint16_t kFirstChosenPort = 32768;
 constexpr uint16_t kChosenPorts = 28232;
 
 int conflict_between(const Binding& a, const Binding& b) {
-  if (a.shareable && b.shareable) return 0;
+  if (a.partition != b.partition || (a.shareable && b.shareable)) return 0;
   if (a.one_family && b.one_family && a.address.is_v4() != b.address.is_v4()) return 0;
   if (a.address.is_any() || b.address.is_any()) return EADDRNOTAVAIL;
   return a.address == b.address ? EADDRINUSE : 0;

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "fabric/topology_file.h"
 #include "os/log.h"
 #include "os/unix_socket.h"
 
@@ -66,6 +67,11 @@ Server::Server(const Office& office)
       recovery_deadline_(awaited_.empty() ? os::kNever : os::now() + kRecoveryPatience),
       has_survivors_(!awaited_.empty()) {
   poller_.add(office.listener(), kListenerTag);
+  try {
+    cm_.set_topology(fabric::load_topology(office.home()));
+  } catch (const os::Error& error) {  // Each client reads the file too, and tells its user.
+    os::log(os::LogLevel::kDebug, "broker: {}", error.what());
+  }
 }
 
 void Server::run() {
@@ -193,6 +199,9 @@ Server::Answer Server::answer(Client& client, RequestType type, Reader& request,
                               std::vector<os::Fd> fds) {
   switch (type) {
     case RequestType::kHello: welcome(client, request.read<Hello>()); return {};
+    case RequestType::kReloadTopology:
+      cm_.set_topology(fabric::load_topology(office_.home()));
+      return {};
     case RequestType::kFindNode: return describe_node(request.read<FindNode>());
     case RequestType::kListEndpoints: return {encode(cm_.list(request.read<ListEndpoints>().from))};
     case RequestType::kCountDrops: return {encode(gateway_.dropped())};
@@ -224,7 +233,7 @@ Server::Answer Server::answer_cm(Client& client, RequestType type, Reader& reque
   switch (type) {
     case RequestType::kAttachCm:
       if (fds.empty()) os::fail(EPROTO, "no socket for events");
-      cm_.attach(client, std::move(fds[0]));
+      cm_.attach(client, request.read<AttachCm>(), std::move(fds[0]));
       return {};
     case RequestType::kRestoreEndpoint:
       cm_.restore(client, request.read<EndpointState>());
@@ -265,13 +274,15 @@ void Server::welcome(Client& client, const Hello& hello) {
   if (former != clients_.end()) drop(former->second);
   client.id = hello.client;
   client.program = hello.program.substr(0, kMaxProgramName);
+  client.partition = hello.partition.substr(0, kMaxProgramName);
   ++members_;
 }
 
 Server::Answer Server::describe_node(const FindNode& query) const {
   const NodeTable::Node* node = nodes_.find(query);
   if (node == nullptr) return {encode(FoundNode{})};
-  Answer reply{encode(FoundNode{true, node->id, node->client->pid, node->client->program})};
+  Answer reply{encode(FoundNode{true, node->id, node->client->pid, node->client->program,
+                                node->client->partition})};
   for (const os::Fd& fd : node->fds) reply.fds.push_back(fd.get());
   return reply;
 }

@@ -1,5 +1,6 @@
 #include "engine/memory/keys.h"
 
+#include "engine/audit/registrations.h"
 #include "os/pages.h"
 #include "os/random.h"
 #include "os/text.h"
@@ -81,8 +82,9 @@ Object* KeyTable::owner_of(uint32_t key) const {
 
 bool KeyTable::page_in(const Grant& grant, const Access& access) {
   const bool reads = access.right == kLocalRead || access.right == IBV_ACCESS_REMOTE_READ;
-  return os::populate_pages(host_address_of(grant, access), access.length,
-                            reads ? os::PageAccess::kRead : os::PageAccess::kWrite);
+  const auto check = (grant.rights & kAuditedPages) != 0 ? check_still_mapped : os::populate_pages;
+  return check(host_address_of(grant, access), access.length,
+               reads ? os::PageAccess::kRead : os::PageAccess::kWrite);
 }
 
 std::string KeyTable::explain(const Access& access) const {
@@ -90,22 +92,31 @@ std::string KeyTable::explain(const Access& access) const {
   switch (grant == nullptr ? KeyFault::kUnknownKey : check_access(*grant, access)) {
     case KeyFault::kUnknownKey:
       if (owner_of(access.key) != nullptr) {
-        return os::format("key {:#x} is stale or mistyped: its region or window now has {:#x}",
-                          access.key, records_.slot_for(access.key).key.load());
+        return os::format(
+            "key {:#x} is stale or mistyped: its region or window now has {:#x}; pass the new key "
+            "on after each bind",
+            access.key, records_.slot_for(access.key).key.load());
       }
-      return os::format("key {:#x} is not registered, or no longer", access.key);
+      return os::format(
+          "key {:#x} is not registered, or no longer; check its byte order, and that the region "
+          "outlives its use",
+          access.key);
     case KeyFault::kWrongDomain:
-      return os::format("key {:#x} belongs to another protection domain than the QP", access.key);
+      return os::format(
+          "key {:#x} belongs to another protection domain than the QP; make both in one",
+          access.key);
     case KeyFault::kNoRight:
       if (grant->rights == 0) return os::format("key {:#x} is an unbound window's", access.key);
-      return os::format("key {:#x} does not grant {}", access.key, name_of_right(access.right));
+      return os::format("key {:#x} does not grant {}; add that when registering", access.key,
+                        name_of_right(access.right));
     case KeyFault::kWrongQp:
       return os::format("key {:#x} is a window bound through another QP, {:#x}", access.key,
                         grant->only_qpn);
     case KeyFault::kOutOfBounds: {
       const bool before = access.address < grant->start;
       return os::format(
-          "{} bytes at {:#x} {} {} bytes {} the {} bytes at {:#x} that key {:#x} covers",
+          "{} bytes at {:#x} {} {} bytes {} the {} bytes at {:#x} that key {:#x} covers; check the "
+          "address and length, or register more",
           access.length, access.address, before ? "start" : "end",
           before ? grant->start - access.address
                  : access.address + access.length - (grant->start + grant->length),
@@ -113,8 +124,8 @@ std::string KeyTable::explain(const Access& access) const {
     }
     case KeyFault::kNone: break;
   }
-  return os::format("{} bytes at {:#x} of on-demand region {:#x} are unmapped or protected",
-                    access.length, access.address, access.key);
+  return os::format("{} bytes at {:#x} of region {:#x} are unmapped or protected", access.length,
+                    access.address, access.key);
 }
 
 }  // namespace weft::engine

@@ -12,6 +12,10 @@ namespace weft::engine {
 // A right that regions have and windows lack, beside the ibv_access_flags.
 inline constexpr uint32_t kLocalRead = 1U << 31;
 
+// Beside them too: each use first checks that the pages are there.
+inline constexpr uint32_t kAuditedPages = 1U << 30;
+inline constexpr uint32_t kUnsurePages = kAuditedPages | IBV_ACCESS_ON_DEMAND;
+
 struct Access {
   uint32_t key = 0;
   uint32_t right = 0;  // The one that is needed.
@@ -61,7 +65,7 @@ class KeyTable {
   std::byte* translate(const Access& access) const {
     const Grant* grant = find(access.key);
     if (grant == nullptr || check_access(*grant, access) != KeyFault::kNone) return nullptr;
-    if ((grant->rights & IBV_ACCESS_ON_DEMAND) != 0 && !page_in(*grant, access)) return nullptr;
+    if ((grant->rights & kUnsurePages) != 0 && !page_in(*grant, access)) return nullptr;
     return reinterpret_cast<std::byte*>(host_address_of(*grant, access));
   }
 

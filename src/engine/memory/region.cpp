@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "engine/audit/auditor.h"
 #include "os/pages.h"
 
 namespace weft::engine {
@@ -38,7 +39,7 @@ std::shared_ptr<void> expose_pages(Device& device, const RegionRequest& request)
   if ((request.access & (kRemoteRights | IBV_ACCESS_MW_BIND)) == 0 ||
       (request.access & IBV_ACCESS_ON_DEMAND) != 0)
     return nullptr;
-  return device.host().expose_pages(reinterpret_cast<uintptr_t>(request.address), request.length);
+  return device.host().expose_pages(request.start(), request.length);
 }
 
 Grant checked_grant(const RegionRequest& request) {
@@ -51,7 +52,7 @@ Grant checked_grant(const RegionRequest& request) {
   const Grant grant{.rights = access | kLocalRead,
                     .start = zero_based ? 0 : request.iova,
                     .length = request.length,
-                    .host_address = reinterpret_cast<uintptr_t>(request.address)};
+                    .host_address = request.start()};
   if (!zero_based && (grant.start - grant.host_address) % getpagesize() != 0) {
     os::fail(EINVAL, "iova {:#x} and address {:#x} lie at different offsets in their pages",
              grant.start, grant.host_address);
@@ -68,6 +69,9 @@ CheckedRegion::CheckedRegion(const RegionRequest& request)
 Grant CheckedRegion::grant_in(const ProtectionDomain& domain) const {
   Grant grant = grant_;
   grant.domain = domain.id();
+  if (Context::of(domain.context).device().auditor != nullptr && request_.would_be_pinned()) {
+    grant.rights |= kAuditedPages;
+  }
   return grant;
 }
 
@@ -90,6 +94,7 @@ Region::Region(Context& owner, ProtectionDomain& domain, const CheckedRegion& ch
                DeviceMemory* backing)
     : ibv_mr{.context = &owner.context, .handle = owner.device().new_handle()},
       keys_(owner.device().keys()),
+      auditor_(owner.device().auditor),
       share_(owner.device().quotas.regions),
       backing_(backing),
       exposed_pages_(expose_pages(owner.device(), checked.request())),
@@ -97,7 +102,30 @@ Region::Region(Context& owner, ProtectionDomain& domain, const CheckedRegion& ch
   describe(domain, checked.request());
 }
 
-Region::~Region() { keys_.remove(key_); }
+Region::~Region() {
+  end_audit();
+  keys_.remove(key_);
+}
+
+void Region::begin_audit() const noexcept try {
+  if (auditor_ == nullptr || !request_.would_be_pinned()) return;
+  auditor_->registrations.pin(request_.start(), request_.length);
+} catch (const std::bad_alloc&) {  // A finding is lost, but not the region.
+}
+
+void Region::end_audit() const noexcept try {
+  if (auditor_ == nullptr) return;
+  if (request_.would_be_pinned()) auditor_->registrations.unpin(request_.start(), request_.length);
+  auditor_->sends.forget_key(key_);
+  auditor_->receives.deliver_within(request_.start(), request_.length);
+  check_mapping();
+} catch (const std::bad_alloc&) {
+}
+
+void Region::check_mapping() const {
+  if (!request_.would_be_pinned()) return;
+  check_still_mapped(request_.start(), request_.length, os::PageAccess::kRead);
+}
 
 void Region::describe(ProtectionDomain& domain, const RegionRequest& request) {
   domain_ = Use(&domain);
@@ -106,6 +134,7 @@ void Region::describe(ProtectionDomain& domain, const RegionRequest& request) {
   addr = backing_ ? nullptr : request.address;
   length = request.length;
   lkey = rkey = key_;
+  begin_audit();
 }
 
 void Region::reregister(int changes, ProtectionDomain* domain, RegionRequest request) {
@@ -118,6 +147,7 @@ void Region::reregister(int changes, ProtectionDomain* domain, RegionRequest req
   }
   const Grant grant = CheckedRegion(request).grant_in(*domain);
   std::shared_ptr<void> pages = expose_pages(Context::of(context).device(), request);
+  end_audit();
   keys_.replace(key_, key_, grant);
   exposed_pages_ = std::move(pages);
   describe(*domain, request);

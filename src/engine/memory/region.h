@@ -30,6 +30,10 @@ struct RegionRequest {
   uint64_t iova = 0;  // The address by which work requests name the first byte.
   uint32_t access = 0;
   bool of_device_memory = false;
+
+  uint64_t start() const { return reinterpret_cast<uintptr_t>(address); }
+  // By an adapter's driver.
+  bool would_be_pinned() const { return (access & IBV_ACCESS_ON_DEMAND) == 0 && !of_device_memory; }
 };
 
 // A request that is known to be valid, with its pages faulted in. That takes long for a large
@@ -55,10 +59,16 @@ class Region : public Object, public ibv_mr {
   // Changes what the ibv_rereg_mr_flags in `changes` name, or throws and changes nothing.
   void reregister(int changes, ProtectionDomain* domain, RegionRequest request);
 
+  // For --strict.
+  void check_mapping() const;
+
  private:
   void describe(ProtectionDomain& domain, const RegionRequest& request);
+  void begin_audit() const noexcept;
+  void end_audit() const noexcept;
 
   KeyTable& keys_;
+  Auditor* auditor_;
   Quota::Share share_;
   Use<ProtectionDomain> domain_;
   Use<DeviceMemory> backing_;

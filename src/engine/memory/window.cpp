@@ -52,13 +52,12 @@ WindowFault Window::bind(KeyTable& keys, const BindRequest& request, uint32_t do
       (covering->rights & IBV_ACCESS_LOCAL_WRITE) == 0) {
     return "remote write and atomic access need a region with IBV_ACCESS_LOCAL_WRITE";
   }
-  window->grant(
-      request.window_key, static_cast<Region*>(keys.owner_of(access.key)),
-      {.rights = (request.access & kRemoteRights) | (covering->rights & IBV_ACCESS_ON_DEMAND),
-       .only_qpn = type_2 ? qpn : 0,
-       .start = zero_based ? 0 : request.address,
-       .length = request.length,
-       .host_address = host_address_of(*covering, access)});
+  window->grant(request.window_key, static_cast<Region*>(keys.owner_of(access.key)),
+                {.rights = (request.access & kRemoteRights) | (covering->rights & kUnsurePages),
+                 .only_qpn = type_2 ? qpn : 0,
+                 .start = zero_based ? 0 : request.address,
+                 .length = request.length,
+                 .host_address = host_address_of(*covering, access)});
   return std::nullopt;
 }
 

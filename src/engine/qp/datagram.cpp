@@ -17,7 +17,8 @@ void send_datagrams(QueuePair& qp) {
 }
 
 void deliver_datagram(Device& device, const os::IpAddress& destination, uint32_t qpn,
-                      const IncomingDatagram& datagram) {
+                      IncomingDatagram datagram) {
+  if (device.screens_datagrams && !device.host().screen(datagram, destination)) return;
   if (!destination.is_multicast()) {
     if (QueuePair* qp = device.qps().find(qpn)) qp->responder().receive(datagram);
     return;

@@ -22,6 +22,6 @@ void send_datagrams(QueuePair& qp);
 
 // Delivers to the QP `qpn`, or to each one that is attached to the multicast group `destination`.
 void deliver_datagram(Device& device, const os::IpAddress& destination, uint32_t qpn,
-                      const IncomingDatagram& datagram);
+                      IncomingDatagram datagram);
 
 }  // namespace weft::engine

@@ -18,6 +18,13 @@ class QpNumbers {
     return slot < qps_.size() ? qps_[slot] : nullptr;
   }
 
+  template <class Visit>
+  void for_each(Visit visit) const {
+    for (QueuePair* qp : qps_) {
+      if (qp != nullptr) visit(*qp);
+    }
+  }
+
   // A number and its published record, held for as long as this object lives.
   class Lease {
    public:

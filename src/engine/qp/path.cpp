@@ -6,6 +6,9 @@
 #include <bit>
 #include <cstring>
 
+#include "engine/names.h"
+#include "fabric/findings.h"
+
 namespace weft::engine {
 namespace {
 
@@ -21,6 +24,8 @@ uint16_t ipv4_checksum(const iphdr& header) {
   return static_cast<uint16_t>(~sum);
 }
 
+}  // namespace
+
 Path parse_route_header(const RouteHeader& header) {
   iphdr v4{};
   std::memcpy(&v4, &header[kIpv4HeaderOffset], sizeof v4);
@@ -35,21 +40,26 @@ Path parse_route_header(const RouteHeader& header) {
           first_word & IB_GRH_FLOWLABEL_MASK, static_cast<uint8_t>(first_word >> 20), v6.hop_limit};
 }
 
-}  // namespace
-
 Path resolve_path(Device& device, const ibv_ah_attr& attributes) {
   check_port_number(attributes.port_num);
-  const auto& gids = device.port().gids;
-  Path path{gids[0].address, gids[0].address, 0, 0, kDefaultHopLimit, attributes.sl};
+  const ibv_global_route& route = attributes.grh;
+  const auto destination = os::IpAddress::from_bytes(&route.dgid);
+  if (device.auditor != nullptr && (attributes.is_global == 0 || destination.is_any())) {
+    fabric::report_finding(
+        "no-gid", os::format("{} gives an address with no GID, which RoCE adapters refuse; set "
+                             "ah_attr.is_global, and put the peer's GID in grh.dgid",
+                             this_process()));
+  }
+  const os::InterfaceAddress* gid =
+      device.port().gid_at(attributes.is_global != 0 ? route.sgid_index : 0);
+  const os::IpAddress own = gid != nullptr ? gid->address : os::IpAddress::loopback_v4();
+  Path path{own, own, 0, 0, kDefaultHopLimit, attributes.sl};
   if (attributes.is_global == 0) return path;
 
-  const ibv_global_route& route = attributes.grh;
-  if (route.sgid_index >= std::min<size_t>(gids.size(), kGidTableSize)) {
-    os::fail(EINVAL, "GID index {} is empty; the table has {} entries", route.sgid_index,
-             gids.size());
+  if (gid == nullptr) {
+    os::fail(EINVAL, "sgid_index is {}, and that GID is empty; ibv_devinfo -v lists the others",
+             route.sgid_index);
   }
-  const auto destination = os::IpAddress::from_bytes(&route.dgid);
-  path.source = gids[route.sgid_index].address;
   path.destination = destination.is_any() ? path.source : destination;
   path.flow_label = route.flow_label & IB_GRH_FLOWLABEL_MASK;
   path.traffic_class = route.traffic_class;
@@ -93,6 +103,11 @@ RouteHeader make_route_header(const Path& path, size_t udp_bytes) {
               .hop_limit = path.hop_limit,
               .sgid = std::bit_cast<ibv_gid>(path.source),
               .dgid = std::bit_cast<ibv_gid>(path.destination)});
+}
+
+size_t udp_bytes_of_datagram(size_t payload_bytes, bool has_immediate) {
+  // UDP, BTH, DETH, any immediate data, the padded payload, ICRC.
+  return 8 + 12 + 8 + (has_immediate ? 4 : 0) + (payload_bytes + 3) / 4 * 4 + 4;
 }
 
 ibv_ah_attr reverse_route(const Port& port, const RouteHeader& header) {

@@ -39,6 +39,10 @@ using RouteHeader = std::array<std::byte, sizeof(ibv_grh)>;
 // `udp_bytes` is the length of the packet's UDP header and payload.
 RouteHeader make_route_header(const Path& path, size_t udp_bytes);
 
+size_t udp_bytes_of_datagram(size_t payload_bytes, bool has_immediate);
+// Throws if it holds no IP header.
+Path parse_route_header(const RouteHeader& header);
+
 // The attributes of the way back to the sender of `header`. Throws if it is not one of ours.
 ibv_ah_attr reverse_route(const Port& port, const RouteHeader& header);
 

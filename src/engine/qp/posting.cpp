@@ -1,6 +1,7 @@
 // The requester's front door: checking work requests and copying them into the send queue.
 #include <cstring>
 
+#include "engine/audit/auditor.h"
 #include "engine/qp/queue_pair.h"
 #include "engine/qp/requester.h"
 #include "engine/queues/refusal.h"
@@ -74,12 +75,7 @@ int Requester::stage(const ibv_send_wr& request, ibv_mw_type bindable) {
     return refuse(EINVAL, "a {} QP has no opcode {}", name_of(qp_.type()),
                   static_cast<int>(request.opcode));
   }
-  if (occupied_ + staged_ == depth()) {
-    return refuse(ENOMEM,
-                  "all {} send slots of QP {:#x} are taken; they come free when a signalled "
-                  "request's completion is polled",
-                  depth(), qp_.number());
-  }
+  if (occupied_ + staged_ == depth()) return refuse_for_room();
 
   SendRequest& slot = slots_[posted_ + staged_];
   describe_operation(request, slot);
@@ -92,6 +88,23 @@ int Requester::stage(const ibv_send_wr& request, ibv_mw_type bindable) {
   if (const int error = describe_target(request, bindable, slot)) return error;
   ++staged_;
   return 0;
+}
+
+int Requester::refuse_for_room() const {
+  bool any_signalled = occupied_ != unreported_ + incomplete();  // Its completion is in the CQ.
+  for (uint32_t position = 0; position < incomplete() + staged_ && !any_signalled; ++position) {
+    any_signalled = at(position).signalled;
+  }
+  if (!any_signalled && depth() != 0) {
+    return refuse(ENOMEM,
+                  "all {} send slots of QP {:#x} hold unsignalled requests, and only a polled "
+                  "completion frees them; set IBV_SEND_SIGNALED now and then",
+                  depth(), qp_.number());
+  }
+  return refuse(ENOMEM,
+                "all {} send slots of QP {:#x} are taken; poll their completions first, or raise "
+                "max_send_wr",
+                depth(), qp_.number());
 }
 
 int Requester::describe_data(const ibv_send_wr& from, SendRequest& to) const {
@@ -109,8 +122,10 @@ int Requester::describe_data(const ibv_send_wr& from, SendRequest& to) const {
   if (to.is_inline) {
     const uint32_t most = to.operation == Operation::kAtomicWrite ? kAtomicBytes : max_inline_;
     if (length > most) {
-      return refuse(EINVAL, "{} inline bytes exceed the limit of {} on QP {:#x}", length, most,
-                    qp_.number());
+      return refuse(EINVAL,
+                    "{} inline bytes exceed the limit of {} on QP {:#x}; raise max_inline_data, or "
+                    "drop IBV_SEND_INLINE",
+                    length, most, qp_.number());
     }
     std::byte* end = to.trailing();
     for (const ibv_sge& sge : list) {
@@ -157,6 +172,7 @@ int Requester::describe_target(const ibv_send_wr& from, ibv_mw_type bindable,
 
 void Requester::commit() {
   if (staged_ == 0) return;
+  const Device& device = qp_.device();
   occupied_ += staged_;
   for (; staged_ != 0; --staged_) {
     SendRequest& request = slots_[posted_++];
@@ -165,12 +181,16 @@ void Requester::commit() {
                           ? 0
                           : packets_for(request.length, qp_.attributes().path_mtu);
     next_psn_ = request.end_psn();
+    if (device.auditor != nullptr) [[unlikely]]
+      device.auditor->sends.note_posted(qp_, request);
   }
-  if (qp_.state() >= IBV_QPS_SQE) {
-    flush();
+  if (qp_.state() >= IBV_QPS_SQE) return flush();
+  if (device.pacing != nullptr) [[unlikely]] {
+    device.pacing->admit(qp_);
   } else {
-    qp_.transmit();
+    released_ = posted_;
   }
+  qp_.transmit();
 }
 
 void Requester::discard_staged() { staged_ = 0; }

@@ -1,9 +1,8 @@
 #include "engine/qp/queue_pair.h"
 
-#include <unistd.h>
-
 #include "engine/qp/datagram.h"
 #include "engine/qp/transitions.h"
+#include "os/log.h"
 
 namespace weft::engine {
 namespace {
@@ -145,6 +144,7 @@ void QueuePair::enter(ibv_qp_state previous, const ibv_qp_attr& changes, int mas
     attributes_ = {};
     path_ = {};
     established_ = false;
+    obstacle_.reset();
   } else if (state() == IBV_QPS_RTS && previous == IBV_QPS_RTR) {
     requester_.set_next_psn(Psn(attributes_.sq_psn));
     established_ = true;
@@ -193,8 +193,7 @@ ibv_qp_cap QueuePair::capacity() const {
 }
 
 std::string QueuePair::description() const {
-  return os::format("{} QP {:#x} of pid {} ({})", name_of(type_), number(), getpid(),
-                    static_cast<const char*>(program_invocation_short_name));
+  return os::format("{} QP {:#x} of {}", name_of(type_), number(), this_process());
 }
 
 void QueuePair::transmit() {
@@ -203,6 +202,36 @@ void QueuePair::transmit() {
   } else if (type_ == IBV_QPT_UD) {
     send_datagrams(*this);
   }
+}
+
+void QueuePair::set_obstacle(const std::optional<std::string>& why) {
+  obstacle_ = why ? std::make_unique<const std::string>(*why) : nullptr;
+}
+
+void QueuePair::publish_depths() {
+  const ReceiveQueue& receives =
+      responder_.srq() != nullptr ? responder_.srq()->queue : responder_.queue();
+  QueueDepths& depths = record().depths;
+  depths.sends = requester_.occupied();
+  depths.most_sends = requester_.depth();
+  depths.receives = receives.waiting();
+  depths.most_receives = receives.depth();
+}
+
+bool QueuePair::spoil_if_planned(ibv_wc& wc) {
+  if (wc.status != IBV_WC_SUCCESS) return false;
+  const uint64_t ordinal = ++device_.completions_counted;
+  for (const fabric::CompletionFault& fault : device_.completion_faults) {
+    if (fault.ordinal != ordinal) continue;
+    wc = {
+        .wr_id = wc.wr_id, .status = static_cast<ibv_wc_status>(fault.status), .qp_num = number()};
+    record().counters.errors.add(1);
+    os::log(os::LogLevel::kError,
+            "{}: completion {} (wr_id {:#x}) fails with \"{}\", as --fault asks", description(),
+            ordinal, wc.wr_id, name_of(wc.status));
+    return true;
+  }
+  return false;
 }
 
 void QueuePair::raise(ibv_event_type event) {

@@ -53,16 +53,30 @@ class QueuePair : public Object, public ExtendedQp {
   // Sends whatever may be sent.
   void transmit();
 
+  // Why packets cannot reach the peer just now, or null. Transports lose what they would send.
+  const std::string* obstacle() const { return obstacle_.get(); }
+  void set_obstacle(const std::optional<std::string>& why);
+
+  // On request only, which spares the data path.
+  void publish_depths();
+
   // ---- For the requester and responder.
 
   // Adds a completion to `cq`. If that has overflowed, the QP fails.
   template <class Fill>
   void report(CompletionQueue& cq, bool solicited, Fill fill) {
+    bool spoilt = false;
+    bool is_receive = false;
     const bool pushed = cq.push(solicited, [&](Completion& completion) {
       completion.wc.qp_num = number();
       fill(completion);
+      if (device_.completion_faults.empty()) [[likely]]
+        return;
+      is_receive = (completion.wc.opcode & IBV_WC_RECV) != 0;
+      spoilt = spoil_if_planned(completion.wc);
     });
     if (!pushed) fail(IBV_EVENT_QP_FATAL);
+    if (spoilt) is_receive ? enter_error() : stop_sending();
   }
   void raise(ibv_event_type event);
   // A request has arrived in RTR.
@@ -75,6 +89,7 @@ class QueuePair : public Object, public ExtendedQp {
 
  private:
   void enter(ibv_qp_state previous, const ibv_qp_attr& changes, int mask);
+  bool spoil_if_planned(ibv_wc& wc);
   void withdraw();
   void publish();
 
@@ -93,6 +108,7 @@ class QueuePair : public Object, public ExtendedQp {
   Requester requester_;
   Responder responder_;
   std::unique_ptr<Connection> connection_;
+  std::unique_ptr<const std::string> obstacle_;
 };
 
 }  // namespace weft::engine

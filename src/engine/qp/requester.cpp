@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/audit/auditor.h"
 #include "engine/qp/queue_pair.h"
 #include "os/log.h"
 
@@ -10,6 +11,7 @@ namespace weft::engine {
 namespace {
 
 constexpr uint8_t kEndlessRnrRetries = 7;
+constexpr std::chrono::seconds kRnrPatience{3};
 
 struct OperationTraits {
   const char* name;
@@ -45,13 +47,15 @@ Requester::Requester(QueuePair& qp, CompletionQueue* cq, const ibv_qp_cap& capac
   if (cq == nullptr) return;
   check_queue_shape(capacity.max_send_wr, max_sges_);
   if (max_inline_ > kMaxInlineBytes) {
-    os::fail(EINVAL, "inline data is at most {} bytes, not {}", kMaxInlineBytes, max_inline_);
+    // No attribute tells the limit, so programs search for it.
+    os::fail_quietly(EINVAL, "inline data is at most {} bytes, not {}", kMaxInlineBytes,
+                     max_inline_);
   }
   slots_ = {capacity.max_send_wr, std::max<size_t>(max_sges_ * sizeof(ibv_sge), max_inline_)};
 }
 
 SendRequest* Requester::find_next() {
-  while (cursor_ != posted_) {
+  while (cursor_ != released_) {
     SendRequest& request = slots_[cursor_];
     if (!may_start(request)) return nullptr;
 
@@ -147,6 +151,7 @@ bool Requester::place_response(uint32_t offset, Bytes data) {
     fail_oldest(IBV_WC_LOC_PROT_ERR, explain_fault(request));
     return false;
   }
+  if (Auditor* auditor = qp_.device().auditor) auditor->sends.check_complete_requests();
   destination.fill_from(data.data());
   return true;
 }
@@ -156,6 +161,8 @@ void Requester::complete_oldest() {
   if (const auto counter = traits_of(request.operation).counter) {
     (qp_.record().counters.*counter).count(request.length);
   }
+  if (Auditor* auditor = qp_.device().auditor) [[unlikely]]
+    auditor->sends.note_complete(qp_, request);
   restore_retries();
   retire_oldest(IBV_WC_SUCCESS);
   if (notify_when_drained_) report_if_drained();
@@ -199,6 +206,7 @@ void Requester::retire_oldest(ibv_wc_status status) {
 bool Requester::spend_retry(std::string_view why) {
   const uint8_t allowed = qp_.attributes().retry_cnt;
   if (retries_used_ >= allowed) {
+    if (qp_.obstacle() != nullptr) why = *qp_.obstacle();
     fail_oldest(IBV_WC_RETRY_EXC_ERR, os::format("{}; retry_cnt is {}", why, allowed));
     return false;
   }
@@ -207,7 +215,7 @@ bool Requester::spend_retry(std::string_view why) {
   return true;
 }
 
-bool Requester::spend_rnr_retry() {
+bool Requester::spend_rnr_retry(os::Duration delay) {
   const uint8_t allowed = qp_.attributes().rnr_retry;
   if (allowed != kEndlessRnrRetries && rnr_retries_used_++ >= allowed) {
     fail_oldest(IBV_WC_RNR_RETRY_EXC_ERR,
@@ -215,6 +223,11 @@ bool Requester::spend_rnr_retry() {
                            "earlier, or set it to 7 to wait",
                            allowed));
     return false;
+  }
+  if (rnr_wait_ < kRnrPatience && (rnr_wait_ += delay) >= kRnrPatience) {
+    os::log(os::level_while_new(reinterpret_cast<uintptr_t>(&kRnrPatience)),
+            "{} has waited {} s for its peer, QP {:#x}, to post a receive", qp_.description(),
+            kRnrPatience.count(), qp_.attributes().dest_qp_num);
   }
   retries_used_ = 0;
   qp_.record().counters.rnr_retries.add(1);
@@ -236,12 +249,14 @@ void Requester::report_if_drained() {
 }
 
 void Requester::flush() {
+  released_ = posted_;
   while (incomplete() != 0) retire_oldest(IBV_WC_WR_FLUSH_ERR);
 }
 
 void Requester::reset() {
   if (cq_) cq_->discard(occupied_);
-  completed_ = cursor_ = posted_ = staged_ = occupied_ = unreported_ = reads_in_flight_ = 0;
+  completed_ = cursor_ = released_ = posted_ = staged_ = occupied_ = unreported_ =
+      reads_in_flight_ = 0;
   notify_when_drained_ = false;
   restore_retries();
 }

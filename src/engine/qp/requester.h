@@ -39,7 +39,7 @@ class Requester {
 
   // The request to send now, or null if there is none or it must wait: for a fence, for the limit
   // on reads, or for earlier requests because it is faulty or local. Local ones are run here.
-  SendRequest* next() { return cursor_ == posted_ ? nullptr : find_next(); }
+  SendRequest* next() { return cursor_ == released_ ? nullptr : find_next(); }
   // The whole of next() has been sent.
   void started() { reads_in_flight_ += needs_response(slots_[cursor_++].operation) ? 1 : 0; }
   // Makes the oldest request next() again.
@@ -62,9 +62,18 @@ class Requester {
 
   // Each uses up one attempt, or if none is left fails the oldest request and returns false.
   bool spend_retry(std::string_view why);
-  bool spend_rnr_retry();
+  bool spend_rnr_retry(os::Duration delay);
   // The peer has made progress. complete_oldest() implies it.
-  void restore_retries() { retries_used_ = rnr_retries_used_ = 0; }
+  void restore_retries() {
+    retries_used_ = rnr_retries_used_ = 0;
+    rnr_wait_ = {};
+  }
+
+  // ---- For Pacing.
+
+  // The oldest request that is being held back, or null.
+  const SendRequest* held() const { return released_ != posted_ ? &slots_[released_] : nullptr; }
+  void release_one() { ++released_; }
 
   // ---- For the QP.
 
@@ -94,6 +103,7 @@ class Requester {
   void report_if_drained();
   Access local_access(const SendRequest& request) const;
 
+  int refuse_for_room() const;
   int describe_target(const ibv_send_wr& from, ibv_mw_type bindable, SendRequest& to) const;
   int describe_data(const ibv_send_wr& from, SendRequest& to) const;
 
@@ -104,9 +114,10 @@ class Requester {
   uint32_t max_inline_;
   bool signal_all_;
 
-  // Counters that wrap, in the order completed_ <= cursor_ <= posted_.
+  // Counters that wrap, in the order completed_ <= cursor_ <= released_ <= posted_.
   uint32_t completed_ = 0;
   uint32_t cursor_ = 0;
+  uint32_t released_ = 0;
   uint32_t posted_ = 0;
   uint32_t staged_ = 0;
   uint32_t occupied_ = 0;
@@ -117,6 +128,7 @@ class Requester {
   uint8_t retries_used_ = 0;
   uint8_t rnr_retries_used_ = 0;
   Psn next_psn_{0};
+  os::Duration rnr_wait_{};
 };
 
 }  // namespace weft::engine

@@ -1,5 +1,6 @@
 #include "engine/qp/responder.h"
 
+#include "engine/audit/auditor.h"
 #include "engine/qp/queue_pair.h"
 #include "engine/queues/refusal.h"
 #include "os/log.h"
@@ -32,6 +33,12 @@ Verdict Responder::begin(Operation operation, const RemoteRange& range, uint32_t
   operation_ = operation;
   range_ = range;
   placed_ = 0;
+  if (Auditor* auditor = qp_.device().auditor) [[unlikely]] {
+    auditor->receives.abandon(qp_.number());
+    if (operation != Operation::kSend && operation != Operation::kRead) {
+      auditor->sends.check_complete_requests();
+    }
+  }
   if (qp_.type() == IBV_QPT_XRC_RECV) {
     release_receive();
     srqn_ = srqn;
@@ -43,7 +50,8 @@ Verdict Responder::begin(Operation operation, const RemoteRange& range, uint32_t
 
   if ((qp_.record().terms.remote_rights & remote_right_for(operation)) == 0) {
     return reject_invalid(
-        os::format("qp_access_flags ({:#x}) or max_dest_rd_atomic ({}) forbids it",
+        os::format("its QP's qp_access_flags ({:#x}) or max_dest_rd_atomic ({}) forbids it; allow "
+                   "it with ibv_modify_qp",
                    qp_.attributes().qp_access_flags, qp_.attributes().max_dest_rd_atomic));
   }
   if (range.length > kMaxMessageBytes) return reject_invalid("it is longer than 2 GiB");
@@ -137,7 +145,10 @@ void Responder::receive(const IncomingDatagram& datagram) {
   if (!ready() || qp_.type() != IBV_QPT_UD) return;
   if (datagram.qkey != qp_.attributes().qkey) {
     ++qp_.device().port().qkey_violations;
-    os::log(os::LogLevel::kInfo, "{} dropped a message with Q_Key {:#x}; its own is {:#x}",
+    static constexpr char kWrongQkey[] =
+        "{} dropped a message with Q_Key {:#x}, since its own is {:#x}; the sender's remote_qkey "
+        "must match";
+    os::log(os::level_while_new(reinterpret_cast<uintptr_t>(kWrongQkey)), kWrongQkey,
             qp_.description(), datagram.qkey, qp_.attributes().qkey);
     return;
   }
@@ -193,9 +204,10 @@ Verdict Responder::scatter(Bytes data) {
   if (placed_ + data.size() > receive_bytes_) {
     return fail_receive(
         Verdict::kInvalidRequest, IBV_WC_LOC_LEN_ERR,
-        os::format("the message has at least {} bytes{}, and the receive holds {}",
-                   placed_ + data.size(), qp_.type() == IBV_QPT_UD ? " with its 40-byte GRH" : "",
-                   receive_bytes_));
+        os::format(
+            "the message has at least {} bytes{}, and the receive holds {}; post larger receives",
+            placed_ + data.size(), qp_.type() == IBV_QPT_UD ? " with its 40-byte GRH" : "",
+            receive_bytes_));
   }
   const KeyTable& keys = qp_.device().keys();
   Access access{.right = IBV_ACCESS_LOCAL_WRITE, .domain = receive_domain()};
@@ -204,7 +216,11 @@ Verdict Responder::scatter(Bytes data) {
                            access)) {
     return fail_receive(Verdict::kOperationError, IBV_WC_LOC_PROT_ERR, keys.explain(access));
   }
-  destination.fill_from(data.data());
+  if (Auditor* auditor = qp_.device().auditor) [[unlikely]] {
+    auditor->receives.hold(qp_.number(), destination, data);
+  } else {
+    destination.fill_from(data.data());
+  }
   placed_ += data.size();
   return Verdict::kAccepted;
 }
@@ -254,6 +270,9 @@ void Responder::complete_receive(bool solicited, Fill fill) {
     completion.occupied_slots = &occupied;
     completion.slots = 1;
     completion.wc.wr_id = receive_wr_id_;
+    if (Auditor* auditor = qp_.device().auditor) [[unlikely]] {
+      completion.held_receive = auditor->receives.seal(qp_.number());
+    }
     fill(completion.wc);
   });
 }
@@ -285,6 +304,7 @@ void Responder::flush() {
 }
 
 void Responder::reset() {
+  if (Auditor* auditor = qp_.device().auditor) auditor->receives.abandon(qp_.number());
   release_receive();
   if (cq_) cq_->discard(source_queue().occupied, qp_.number());
   queue_.clear();
@@ -294,7 +314,13 @@ void Responder::reset() {
 
 Verdict Responder::not_ready() {
   if (qp_.reliable()) return Verdict::kNotReady;
-  os::log(os::LogLevel::kInfo, "{} dropped a message: no receive is posted", qp_.description());
+  // A receiver that falls behind loses messages by design. One that has had none has likely erred.
+  static constexpr char kNoReceive[] =
+      "{} dropped a message, since no receive is posted; post receives before the peer sends";
+  const os::LogLevel level = qp_.record().counters.received.operations.value() == 0
+                                 ? os::level_while_new(reinterpret_cast<uintptr_t>(kNoReceive))
+                                 : os::LogLevel::kInfo;
+  if (os::log_enabled(level)) os::log(level, kNoReceive, qp_.description());
   return Verdict::kDropped;
 }
 
@@ -312,6 +338,7 @@ Verdict Responder::fail(Verdict verdict, ibv_event_type event, std::string_view 
           qp_.reliable() ? "refused" : "dropped", name_of(operation_), why);
   qp_.record().counters.errors.add(1);
   if (!qp_.reliable()) return Verdict::kDropped;
+  refusal_ = os::format("{} refused it: {}", this_process(), why);
   qp_.fail(event);
   return verdict;
 }
@@ -320,6 +347,7 @@ Verdict Responder::fail_receive(Verdict verdict, ibv_wc_status status, std::stri
   os::log(os::LogLevel::kError, "{}: a receive (wr_id {:#x}) failed with \"{}\": {}",
           qp_.description(), receive_wr_id_, name_of(status), why);
   qp_.record().counters.errors.add(1);
+  refusal_ = os::format("the receive of {} failed: {}", this_process(), why);
   abort_receive(status);
   qp_.enter_error();
   return qp_.reliable() ? verdict : Verdict::kDropped;

@@ -61,6 +61,9 @@ class Responder {
   // For a request that breaks the transport's own rules, such as a bad opcode sequence or length.
   Verdict reject_invalid(std::string_view why);
 
+  // Why the latest request was refused, for a transport that can tell the requester.
+  const std::string& refusal() const { return refusal_; }
+
   // Delivers a UD message, or drops it.
   void receive(const IncomingDatagram& datagram);
 
@@ -111,6 +114,8 @@ class Responder {
   uint64_t receive_bytes_ = 0;
   size_t receive_sge_count_ = 0;
   std::vector<ibv_sge> receive_sges_;
+
+  std::string refusal_;
 };
 
 }  // namespace weft::engine

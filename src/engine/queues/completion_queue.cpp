@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/audit/auditor.h"
+#include "engine/names.h"
 #include "os/clock.h"
 #include "os/log.h"
 
@@ -21,6 +23,7 @@ Slots<Completion> completion_slots(int64_t entries) {
 CompletionQueue::CompletionQueue(Context& owner, const CqRequest& request)
     : ExtendedCq{},
       owner_(owner),
+      auditor_(owner.device().auditor),
       share_(owner.device().quotas.cqs),
       entries_(completion_slots(request.entries)),
       timestamps_(request.timestamps),
@@ -51,16 +54,24 @@ void CompletionQueue::stamp_and_notify(Completion& completion, bool solicited) {
   }
 }
 
+void CompletionQueue::audit(const Completion& leaving) noexcept try {
+  auditor_->sends.check_complete_requests();
+  auditor_->receives.deliver(leaving.held_receive);
+} catch (const std::bad_alloc&) {  // There was no memory to word a finding.
+  auditor_->receives.deliver(leaving.held_receive);
+}
+
 bool CompletionQueue::make_room() {
   if (ignore_overrun_) {
     pop();
     return true;
   }
   if (!std::exchange(overflowed_, true)) {
-    os::log(os::LogLevel::kError,
-            "a CQ of {} entries overflowed, and QPs that use it fail; poll it sooner, or make it "
-            "as deep as all its work queues together",
-            cqe);
+    os::log(
+        os::LogLevel::kError,
+        "{}: a CQ of {} entries overflowed, and QPs that use it fail; poll it sooner, or make it "
+        "as deep as all its work queues together",
+        this_process(), cqe);
     owner_.async_events().push({this, {{.cq = plain()}, IBV_EVENT_CQ_ERR}});
   }
   return false;
@@ -86,6 +97,7 @@ void CompletionQueue::discard(const uint32_t& occupied_slots, uint32_t qpn) {
     const Completion& entry = entries_[index];
     if (entry.occupied_slots == &occupied_slots && (qpn == 0 || entry.wc.qp_num == qpn)) {
       *entry.occupied_slots -= entry.slots;
+      if (auditor_ != nullptr) auditor_->receives.deliver(entry.held_receive);
     } else {
       entries_[kept++] = entry;
     }

@@ -25,6 +25,7 @@ struct Completion {
   // As on hardware, work queue slots come free only when this is polled.
   uint32_t* occupied_slots;
   uint32_t slots;
+  uint32_t held_receive;  // Under --strict, a HeldReceives::Ticket.
   uint64_t timestamp_ns;  // Of the monotonic clock; set only if the CQ asked for timestamps.
 };
 
@@ -65,6 +66,7 @@ class CompletionQueue : public Object, public ExtendedCq {
     const uint32_t index = pushed_.load(std::memory_order_relaxed);
     Completion& completion = entries_[index];
     completion.wc = {};
+    completion.held_receive = 0;
     fill(completion);
     pushed_.store(index + 1, std::memory_order_relaxed);
     if (timestamps_ || armed_ != Armed::kNo) stamp_and_notify(completion, solicited);
@@ -77,6 +79,8 @@ class CompletionQueue : public Object, public ExtendedCq {
     const Completion& completion = entries_[index];
     popped_.store(index + 1, std::memory_order_relaxed);
     *completion.occupied_slots -= completion.slots;
+    if (auditor_ != nullptr) [[unlikely]]
+      audit(completion);
     return completion;
   }
 
@@ -91,10 +95,12 @@ class CompletionQueue : public Object, public ExtendedCq {
  private:
   enum class Armed { kNo, kForSolicited, kForAny };
 
+  void audit(const Completion& leaving) noexcept;
   bool make_room();
   void stamp_and_notify(Completion& completion, bool solicited);
 
   Context& owner_;
+  Auditor* auditor_;
   Quota::Share share_;
   Use<CompletionChannel> channel_;
   Slots<Completion> entries_;

@@ -35,7 +35,8 @@ int ReceiveQueue::post(const ibv_recv_wr& request) {
   if (const int error = check_sge_count(request.sg_list, request.num_sge, max_sges_)) return error;
   if (occupied == depth()) {
     return refuse(ENOMEM,
-                  "all {} receive slots are taken; each comes free when its completion is polled",
+                  "all {} receive slots are taken, and each comes free when its completion is "
+                  "polled; post fewer, or make the queue deeper",
                   depth());
   }
   ReceiveRequest& slot = slots_[posted_++];

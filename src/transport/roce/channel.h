@@ -3,6 +3,7 @@
 
 #include "engine/qp/queue_pair.h"
 #include "transport/roce/outbox.h"
+#include "transport/roce/requests.h"
 
 namespace weft::roce {
 
@@ -20,10 +21,7 @@ class Channel {
   const os::IpAddress& peer() const { return envelope_.destination; }
   uint32_t mtu() const { return engine::mtu_bytes(qp.attributes().path_mtu); }
 
-  wire::Service service() const {
-    if (qp.type() == IBV_QPT_RC) return wire::Service::kRc;
-    return qp.type() == IBV_QPT_UC ? wire::Service::kUc : wire::Service::kXrc;
-  }
+  wire::Service service() const { return service_of(qp.type()); }
 
   wire::Packet packet(wire::Opcode opcode, Psn psn) const {
     return {.service = service(),
@@ -34,6 +32,8 @@ class Channel {
 
   // Returns the place for the payload, which must be filled at once.
   std::byte* send(const wire::Packet& packet, size_t payload_bytes = 0) {
+    if (qp.obstacle() != nullptr) [[unlikely]]
+      return outbox_.waste();
     return outbox_.add(envelope_, packet, payload_bytes);
   }
 

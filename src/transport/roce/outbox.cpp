@@ -3,7 +3,7 @@
 namespace weft::roce {
 
 Outbox::Outbox(net::Link& link, Counters& counters)
-    : link_(link), counters_(counters), bytes_(new uint8_t[kCapacity]) {}
+    : link_(link), counters_(counters), bytes_(new uint8_t[kCapacity + wire::kMaxPayloadBytes]) {}
 
 bool Outbox::can_couple(const wire::Envelope& envelope, uint32_t qpn, size_t packet_bytes) const {
   if (empty()) return false;

@@ -25,6 +25,9 @@ class Outbox {
   std::byte* add(const wire::Envelope& envelope, const wire::Packet& packet,
                  size_t payload_bytes = 0);
 
+  // The place for the payload of a packet that is lost on its way out.
+  std::byte* waste() { return reinterpret_cast<std::byte*>(&bytes_[kCapacity]); }
+
   bool empty() const { return train_count_ == 0; }
   void flush();
 

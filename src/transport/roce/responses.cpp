@@ -48,7 +48,7 @@ void ReliableRequester::handle_acknowledgement(const wire::Packet& packet) {
 }
 
 void ReliableRequester::handle_not_ready(uint8_t timer_code) {
-  if (resume_at_ != os::kNever || !queue_.spend_rnr_retry()) return;
+  if (resume_at_ != os::kNever || !queue_.spend_rnr_retry(engine::rnr_delay(timer_code))) return;
   window_.on_not_ready();
   go_back();
   probe_backoff_ = 0;

@@ -1,77 +1,21 @@
 #include "transport/roce/segments.h"
 
-#include <algorithm>
-
 namespace weft::roce {
-namespace {
-
-using engine::Operation;
-using engine::Trailer;
-using wire::Opcode;
-
-Opcode send_opcode(bool first, bool last, Trailer::Kind trailer) {
-  if (!last) return first ? Opcode::kSendFirst : Opcode::kSendMiddle;
-  if (trailer == Trailer::Kind::kImmediate) {
-    return first ? Opcode::kSendOnlyImmediate : Opcode::kSendLastImmediate;
-  }
-  if (trailer == Trailer::Kind::kInvalidate) {
-    return first ? Opcode::kSendOnlyInvalidate : Opcode::kSendLastInvalidate;
-  }
-  return first ? Opcode::kSendOnly : Opcode::kSendLast;
-}
-
-Opcode write_opcode(bool first, bool last, Trailer::Kind trailer) {
-  if (!last) return first ? Opcode::kWriteFirst : Opcode::kWriteMiddle;
-  if (trailer == Trailer::Kind::kImmediate) {
-    return first ? Opcode::kWriteOnlyImmediate : Opcode::kWriteLastImmediate;
-  }
-  return first ? Opcode::kWriteOnly : Opcode::kWriteLast;
-}
-
-Opcode request_opcode(const engine::SendRequest& request, bool first, bool last) {
-  switch (request.operation) {
-    case Operation::kSend: return send_opcode(first, last, request.trailer.kind);
-    case Operation::kWrite: return write_opcode(first, last, request.trailer.kind);
-    case Operation::kAtomicWrite: return Opcode::kAtomicWrite;
-    case Operation::kCompareSwap: return Opcode::kCompareSwap;
-    case Operation::kFetchAdd: return Opcode::kFetchAdd;
-    default: return Opcode::kReadRequest;
-  }
-}
-
-}  // namespace
 
 bool send_segment(Channel& channel, engine::SendRequest& request, uint32_t index, uint32_t count,
                   bool ack_requested) {
-  const uint32_t offset = index * channel.mtu();
-  const uint32_t length = std::min(request.length - offset, count * channel.mtu());
-  const bool last = index + count == request.packets;
-
-  wire::Packet packet =
-      channel.packet(request_opcode(request, index == 0, last), request.psn + index);
-  packet.ack_requested = ack_requested;
-  packet.xrc_srq = request.xrc_srqn;
-  if (last) {
-    packet.immediate = packet.invalidate_rkey = request.trailer.value;
-    packet.solicited =
-        request.trailer.solicited && (packet.is(wire::kSend) || packet.is(wire::kHasImmediate));
-  }
-  if (packet.is(wire::kHasReth) || packet.is(wire::kHasAtomicEth)) {
-    packet.address = request.remote.range.address + offset;
-    packet.rkey = request.remote.range.key;
-    packet.length = request.operation == Operation::kRead ? length : request.length;
-  }
-  if (packet.is(wire::kHasAtomicEth)) {
-    packet.swap_or_add = request.remote.operands.swap_or_add;
-    packet.compare = request.remote.operands.compare;
-  }
+  wire::Packet packet{.service = channel.service(),
+                      .ack_requested = ack_requested,
+                      .destination_qpn = channel.qp.attributes().dest_qp_num};
+  const uint32_t length = describe_segment(request, channel.mtu(), index, count, packet);
   if (!packet.is(wire::kHasPayload)) {
     channel.send(packet);
     return true;
   }
 
   engine::Buffers payload;
-  if (!channel.qp.requester().buffers(request, offset, length, payload)) return false;
+  if (!channel.qp.requester().buffers(request, index * channel.mtu(), length, payload))
+    return false;
   payload.copy_to(channel.send(packet, length));
   return true;
 }

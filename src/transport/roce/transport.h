@@ -21,7 +21,7 @@ class Transport final : private Driver {
   Transport(const net::Settings& settings, engine::Device& device, broker::Directory& directory,
             Counters& counters, os::Poller& poller, uint64_t tag);
 
-  const net::Network& network() const { return network_; }
+  net::Network& network() { return network_; }
 
   // Which transport serves `destination`. A multicast group may need both.
   bool carries(const os::IpAddress& destination) const;

@@ -25,8 +25,10 @@ void Connection::transmit() {
   if (pause_ != Pause::kNone || stalled_) return;
   const uint32_t records_before = records_pushed_;
   while (engine::SendRequest* request = requester_.next()) {
-    if (peer_ == nullptr) {
-      if (qp_.reliable()) return await_timeout(silence_, 0);
+    if (peer_ == nullptr || qp_.obstacle() != nullptr) {
+      if (requester_.in_flight() != 0) break;  // Those got through, and will be answered.
+      if (qp_.reliable()) return await_timeout(peer_ != nullptr ? Silence::kObstacle : silence_, 0);
+      bytes_pushed_ = 0;
       requester_.complete_oldest();
     } else if (try_direct(*request)) {
       requester_.complete_oldest();
@@ -131,13 +133,12 @@ void Connection::on_response(const ResponseHeader& response, engine::Bytes paylo
     case Answer::kSilence: await_timeout(response.silence, response.detail); break;
     case Answer::kNak:
       if (response.verdict != engine::Verdict::kNotReady) {
-        requester_.fail_oldest(
-            engine::requester_status_for(response.verdict),
-            os::format("QP {:#x} of pid {} refused it, and says why on its own side",
-                       qp_.attributes().dest_qp_num, peer_->memory().pid));
-      } else if (requester_.spend_rnr_retry()) {
-        pause(Pause::kForReceive,
-              os::now() + engine::rnr_delay(static_cast<uint8_t>(response.detail)));
+        requester_.fail_oldest(engine::requester_status_for(response.verdict),
+                               {reinterpret_cast<const char*>(payload.data()), payload.size()});
+      } else if (const os::Duration delay =
+                     engine::rnr_delay(static_cast<uint8_t>(response.detail));
+                 requester_.spend_rnr_retry(delay)) {
+        pause(Pause::kForReceive, os::now() + delay);
       }
       break;
   }
@@ -200,8 +201,12 @@ std::string Connection::explain_silence() const {
       return os::format(
           "there is no QP {:#x} in this fabric: dest_qp_num is wrong, or it was destroyed", qpn);
     case Silence::kNotReady:
-      return os::format("its peer, QP {:#x}, is in {}", qpn,
-                        engine::name_of(static_cast<ibv_qp_state>(silence_detail_)));
+      return os::format("its peer, QP {:#x} of pid {}, is in {}{}", qpn,
+                        peer_ != nullptr ? peer_->memory().pid : 0,
+                        engine::name_of(static_cast<ibv_qp_state>(silence_detail_)),
+                        silence_detail_ < IBV_QPS_RTR
+                            ? ", and must reach RTR before anything is sent to it"
+                            : "");
     case Silence::kWrongType:
       return os::format("its peer, QP {:#x}, is of type {}", qpn,
                         engine::name_of(static_cast<ibv_qp_type>(silence_detail_)));
@@ -212,6 +217,8 @@ std::string Connection::explain_silence() const {
     case Silence::kOtherPeer:
       return os::format("QP {:#x} is not connected back to this one: its dest_qp_num is {:#x}", qpn,
                         silence_detail_);
+    case Silence::kObstacle:
+      return "a fault cut it off from its peer for longer than its retries last";
     case Silence::kProcessGone: break;
   }
   return os::format("the process that had QP {:#x} is gone", qpn);

@@ -1,9 +1,7 @@
 #include "transport/shm/inspect.h"
 
 #include <algorithm>
-#include <cerrno>
 
-#include "os/error.h"
 #include "os/shared_memory.h"
 #include "transport/shm/node_memory.h"
 
@@ -42,7 +40,16 @@ NodeSummary inspect(const engine::QpRecords& records) {
   for (const engine::QpRecord& record : std::span(records.slots).first(in_use)) {
     const uint32_t qpn = record.qpn;
     if (qpn == 0) continue;
-    QpSummary qp{qpn, record.terms.type, record.state, record.terms.dest_qpn, record.peer_address};
+    QpSummary qp{qpn,
+                 record.terms.type,
+                 record.state,
+                 record.terms.dest_qpn,
+                 record.peer_address,
+                 {},
+                 record.depths.sends,
+                 record.depths.most_sends,
+                 record.depths.receives,
+                 record.depths.most_receives};
     add_counts(record.counters, qp.counts);
     add_counts(record.counters, summary.totals);
     summary.qps.push_back(qp);
@@ -51,7 +58,7 @@ NodeSummary inspect(const engine::QpRecords& records) {
 }
 
 NodeSummary inspect(const broker::NodeCard& card) {
-  if (card.fds.size() <= kCardMemory) os::fail(EPROTO, "process {} publishes no tables", card.pid);
+  if (card.fds.size() <= kCardMemory) return {};  // `weft doctor` has joined.
   const os::Shared<NodeMemory> memory(card.fds[kCardMemory]);
   NodeSummary summary = inspect(memory->tables.qps);
   for (size_t index = 0; index < summary.roce.size(); ++index) {

@@ -12,6 +12,10 @@ namespace weft::shm {
 struct TrafficCount {
   uint64_t operations = 0;
   uint64_t bytes = 0;
+
+  TrafficCount operator+(const TrafficCount& other) const {
+    return {operations + other.operations, bytes + other.bytes};
+  }
 };
 
 // The fields of engine::QpCounters, at one moment.
@@ -20,6 +24,9 @@ struct Counts {
   uint64_t retries = 0;
   uint64_t rnr_retries = 0;
   uint64_t errors = 0;
+
+  TrafficCount outgoing() const { return sends + writes + reads + atomics; }
+  TrafficCount incoming() const { return received + served; }
 };
 
 struct QpSummary {
@@ -29,6 +36,8 @@ struct QpSummary {
   uint32_t dest_qpn = 0;
   os::IpAddress peer_address;
   Counts counts;
+  // The fields of engine::QueueDepths.
+  uint32_t sends = 0, most_sends = 0, receives = 0, most_receives = 0;
 };
 
 struct NodeSummary {

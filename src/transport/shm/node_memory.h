@@ -32,6 +32,7 @@ enum CardFd : size_t {
   kCardMemory,        // The NodeMemory.
   kCardWake,          // The progress thread's eventfd.
   kCardInbox,         // A socket that takes offers of links.
+  kCardOrders,        // A socket that takes orders.
   kCardArena,         // Where its adopted pages are. It is empty if the owner adopts none.
   kCardAddressSpace,  // The owner's /proc/self/mem. It may be missing.
 };

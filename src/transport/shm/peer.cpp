@@ -101,6 +101,7 @@ void Peer::send(const engine::Datagram& datagram) {
 
   const auto header = [&] {
     return RequestHeader{.dest_qpn = datagram.target.qpn,
+                         .psn = datagram.psn,
                          .source_qpn = datagram.source_qpn,
                          .trailer_value = datagram.trailer.value,
                          .trailer_kind = datagram.trailer.kind,
@@ -108,10 +109,8 @@ void Peer::send(const engine::Datagram& datagram) {
                          .qp_type = IBV_QPT_UD,
                          .range = {.key = datagram.target.qkey}};
   };
-  // What RoCEv2 would put around the payload: UDP, BTH, DETH, any immediate data, padding, ICRC.
-  const bool immediate = datagram.trailer.kind == engine::Trailer::Kind::kImmediate;
-  const size_t udp_bytes =
-      8 + 12 + 8 + (immediate ? 4 : 0) + (datagram.payload.size() + 3) / 4 * 4 + 4;
+  const size_t udp_bytes = engine::udp_bytes_of_datagram(
+      datagram.payload.size(), datagram.trailer.kind == engine::Trailer::Kind::kImmediate);
   const DatagramPrefix prefix{engine::make_route_header(datagram.target.path, udp_bytes),
                               datagram.target.path.destination};
   outbound->requests.push(header, std::as_bytes(std::span(&prefix, 1)), datagram.payload.pieces());

@@ -14,13 +14,16 @@ namespace weft::shm {
 
 // The initiator's end of a link.
 struct Outbound {
-  Outbound(NodeMemory& target, Link new_link, const os::Fd& arena, os::Fd address_space)
+  Outbound(NodeMemory& target, Link new_link, const os::Fd& arena, os::Fd address_space,
+           std::unique_ptr<Tap> new_tap)
       : link(std::move(new_link)),
-        requests(link.memory->requests),
-        responses(link.memory->responses),
+        tap(std::move(new_tap)),
+        requests(link.memory->requests, tap.get()),
+        responses(link.memory->responses, tap.get()),
         direct(target, link, arena, std::move(address_space)) {}
 
   Link link;
+  std::unique_ptr<Tap> tap;
   Producer<RequestHeader> requests;
   Consumer<ResponseHeader> responses;
   DirectAccess direct;

@@ -19,13 +19,16 @@ enum class Silence : uint8_t {
   kWrongType,
   kWrongPsn,
   kOtherPeer,
-  kProcessGone
+  kProcessGone,
+  kObstacle,  // A fault of the fabric, which the requester knows of by itself.
+
 };
 
 enum class Answer : uint8_t {
   kAck,   // Of the named request and all before it.
   kData,  // Part of the response to a read or an atomic.
-  kNak,
+  kNak,   // If it is fatal, its payload says why.
+
   kSilence,
 };
 

@@ -128,9 +128,9 @@ Verdict RequestServer::begin(const RequestHeader& request, engine::QueuePair& qp
       request.range.length <= engine::mtu_bytes(std::min(theirs, ours))) {
     return verdict;
   }
-  return qp.responder().reject_invalid(os::format("the peer's path_mtu is {} bytes and ours is {}",
-                                                  engine::mtu_bytes(theirs),
-                                                  engine::mtu_bytes(ours)));
+  return qp.responder().reject_invalid(
+      os::format("the sender's path_mtu is {} bytes and the receiver's {}; give both QPs the same",
+                 engine::mtu_bytes(theirs), engine::mtu_bytes(ours)));
 }
 
 Verdict RequestServer::execute(const RequestHeader& request, engine::QueuePair& qp,
@@ -185,11 +185,22 @@ void RequestServer::send_or_owe(Owed owed) {
 bool RequestServer::send(Owed& owed) {
   const bool data = owed.header.answer == Answer::kData;
   if (data && owed.operation == Operation::kRead) return send_read_data(owed);
+  if (owed.header.answer == Answer::kNak && owed.header.verdict != Verdict::kNotReady)
+    return send_refusal(owed);
 
   const uint32_t bytes = data && engine::is_atomic(owed.operation) ? sizeof owed.atomic_result : 0;
   if (!responses_.has_room(bytes)) return false;
   responses_.push([&] { return owed.header; },
                   std::as_bytes(std::span(&owed.atomic_result, 1)).first(bytes));
+  return true;
+}
+
+bool RequestServer::send_refusal(const Owed& owed) {
+  engine::QueuePair* const qp = device_.qps().find(owed.responder_qpn);
+  const std::string_view why =
+      qp != nullptr ? std::string_view(qp->responder().refusal()) : "its peer refused it";
+  if (!responses_.has_room(static_cast<uint32_t>(why.size()))) return false;
+  responses_.push([&] { return owed.header; }, std::as_bytes(std::span(why)));
   return true;
 }
 

@@ -5,6 +5,7 @@
 
 #include "engine/qp/queue_pair.h"
 #include "transport/shm/link.h"
+#include "transport/shm/tap.h"
 
 namespace weft::shm {
 
@@ -13,11 +14,12 @@ class Connection;
 // It always takes a request, so the head of the ring never blocks: answers wait here instead.
 class RequestServer {
  public:
-  RequestServer(engine::Device& device, Link link)
+  RequestServer(engine::Device& device, Link link, std::unique_ptr<Tap> tap)
       : device_(device),
         link_(std::move(link)),
-        requests_(link_.memory->requests),
-        responses_(link_.memory->responses) {}
+        tap_(std::move(tap)),
+        requests_(link_.memory->requests, tap_.get()),
+        responses_(link_.memory->responses, tap_.get()) {}
 
   const Link& link() const { return link_; }
   uint32_t requests_waiting(uint32_t most) const { return requests_.available(most); }
@@ -55,10 +57,12 @@ class RequestServer {
   void send_pending_ack();
   void send_or_owe(Owed owed);
   bool send(Owed& owed);
+  bool send_refusal(const Owed& owed);
   bool send_read_data(Owed& owed);
 
   engine::Device& device_;
   Link link_;
+  std::unique_ptr<Tap> tap_;
   Consumer<RequestHeader> requests_;
   Producer<ResponseHeader> responses_;
   // One acknowledgement stands for a run of requests from one QP. This is the last of them, in the

@@ -33,6 +33,14 @@ struct alignas(2 * kCacheLine) Slot {
 };
 static_assert(sizeof(Slot<RequestHeader>) == 2 * kCacheLine);
 
+// Sees each record that goes into a ring or comes out of it.
+template <class Header>
+class RingWatcher {
+ public:
+  virtual ~RingWatcher() = default;
+  virtual void see(const Slot<Header>& slot, engine::Bytes payload) = 0;
+};
+
 template <class Header>
 struct Ring {
   // The producer reads these only when it seems to be out of room.
@@ -58,7 +66,8 @@ struct DataExtent {
 template <class Header>
 class Producer {
  public:
-  explicit Producer(Ring<Header>& ring) : ring_(ring) {}
+  explicit Producer(Ring<Header>& ring, RingWatcher<Header>* watcher = nullptr)
+      : ring_(ring), watcher_(watcher) {}
 
   // If there is no room, the consumer is asked to ring our bell when it has made some.
   bool has_room(uint32_t payload_bytes) {
@@ -90,6 +99,8 @@ class Producer {
     }
     slot.payload_bytes = payload_bytes;
     new (&slot.header) Header(make_header());
+    if (watcher_ != nullptr) [[unlikely]]
+      watcher_->see(slot, {to - payload_bytes, payload_bytes});
     slot.stamp.store(++produced_, std::memory_order_release);
     for (uint32_t ahead = 1; ahead <= kSlotsToPrefetch; ++ahead) {
       prefetch_for_write(&ring_.slots[(produced_ + ahead) % kRingSlots]);
@@ -121,6 +132,7 @@ class Producer {
   }
 
   Ring<Header>& ring_;
+  RingWatcher<Header>* watcher_;
   BulkCopier copier_;
   uint32_t produced_ = 0;
   uint32_t bytes_produced_ = 0;
@@ -131,7 +143,8 @@ class Producer {
 template <class Header>
 class Consumer {
  public:
-  explicit Consumer(Ring<Header>& ring) : ring_(ring) {}
+  explicit Consumer(Ring<Header>& ring, RingWatcher<Header>* watcher = nullptr)
+      : ring_(ring), watcher_(watcher) {}
 
   // How many records are waiting, up to `most`.
   uint32_t available(uint32_t most) const {
@@ -157,6 +170,8 @@ class Consumer {
         bytes_consumed_ = extent.end;
       }
       ++consumed_;
+      if (watcher_ != nullptr) [[unlikely]]
+        watcher_->see(slot, {payload, bytes});
       handle(slot, std::span(payload, bytes));
     }
   }
@@ -177,6 +192,7 @@ class Consumer {
   }
 
   Ring<Header>& ring_;
+  RingWatcher<Header>* watcher_;
   uint32_t consumed_ = 0;
   uint32_t bytes_consumed_ = 0;
 };

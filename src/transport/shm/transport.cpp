@@ -18,6 +18,7 @@ Publication::Publication(bool direct_access, bool adopt_memory)
       memory_fd_(os::create_shared_memory("weft-node", sizeof(NodeMemory))),
       memory_(memory_fd_),
       inbox_(os::make_socket_pair()),
+      orders_(os::make_socket_pair()),
       arena_(os::create_shared_memory("weft-arena",
                                       direct_access && adopt_memory ? sizeof(Arena) : 0)) {
   wake_.fd().close_on_fork();
@@ -30,21 +31,27 @@ Publication::Publication(bool direct_access, bool adopt_memory)
 }
 
 std::vector<int> Publication::card_fds() const {
-  std::vector<int> fds{memory_fd_.get(), wake_.get(), inbox_.second.get(), arena_.get()};
+  std::vector<int> fds{memory_fd_.get(), wake_.get(), inbox_.second.get(), orders_.second.get(),
+                       arena_.get()};
   if (address_space_) fds.push_back(address_space_.get());
   return fds;
 }
 
 Transport::Transport(const Publication& self, engine::Device& device, broker::Directory& directory,
-                     os::Poller& poller, uint64_t tag)
+                     const std::string& capture_file, os::Poller& poller, uint64_t tag)
     : self_(self), device_(device), directory_(directory) {
   share_.direct_access = self.direct_access_;
+  if (!capture_file.empty()) capture_.emplace(capture_file);
   if (self.memory().adopts_memory) {
     adopter_.emplace(self.arena_, self.memory().adopted,
                      [this](const auto& body) { with_peers_stopped(body); });
   }
   watched_.add(self.inbox_.first.get(), 0);
   poller.add(watched_.fd(), tag);
+}
+
+std::unique_ptr<Tap> Transport::make_tap(net::Direction requests) {
+  return capture_ ? std::make_unique<Tap>(device_, *capture_, requests) : nullptr;
 }
 
 // ---- Finding peers.
@@ -85,8 +92,9 @@ Peer* Transport::reach(std::optional<broker::NodeCard> card) {
   if (!link) return nullptr;
   Peer& peer = add_peer(fds[kCardMemory], std::move(fds[kCardWake]), card->id);
   watched_.add(link->lifeline.get(), reinterpret_cast<uintptr_t>(&peer), EPOLLRDHUP);
-  peer.outbound = std::make_unique<Outbound>(peer.memory(), std::move(*link), fds[kCardArena],
-                                             std::move(fds[kCardAddressSpace]));
+  peer.outbound =
+      std::make_unique<Outbound>(peer.memory(), std::move(*link), fds[kCardArena],
+                                 std::move(fds[kCardAddressSpace]), make_tap(net::Direction::kOut));
   if (peer.is_self()) accept_links();
   return &peer;
 }
@@ -99,7 +107,8 @@ void Transport::accept_links() {
       // A second link means that the peer has given up the first.
       if (peer.inbound) watched_.remove(peer.inbound->link().lifeline.get());
       watched_.add(link.lifeline.get(), reinterpret_cast<uintptr_t>(&peer), EPOLLRDHUP);
-      peer.inbound = std::make_unique<RequestServer>(device_, std::move(link));
+      peer.inbound =
+          std::make_unique<RequestServer>(device_, std::move(link), make_tap(net::Direction::kIn));
       peer.inbound->link().memory->direct_allowed = allows_direct_access(peer);
     }
   } catch (const os::Error& error) {

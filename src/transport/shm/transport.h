@@ -21,6 +21,7 @@ class Publication {
   broker::NodeId id() const { return id_; }
   NodeMemory& memory() const { return *memory_; }
   const os::EventFd& wake() const { return wake_; }
+  const os::Fd& orders() const { return orders_.first; }
   // For broker::Directory, in the order of CardFd.
   std::vector<int> card_fds() const;
 
@@ -33,6 +34,7 @@ class Publication {
   os::Shared<NodeMemory> memory_;
   os::EventFd wake_;
   std::pair<os::Fd, os::Fd> inbox_;  // The end that we read, and the end for peers.
+  std::pair<os::Fd, os::Fd> orders_;
   os::Fd arena_;
   os::Fd address_space_;
 };
@@ -40,8 +42,9 @@ class Publication {
 class Transport {
  public:
   // Its descriptors are watched by `poller` under `tag`: call on_readable() when that fires.
+  // `capture_file` may be empty.
   Transport(const Publication& self, engine::Device& device, broker::Directory& directory,
-            os::Poller& poller, uint64_t tag);
+            const std::string& capture_file, os::Poller& poller, uint64_t tag);
 
   // ---- The transport's part of engine::Host.
 
@@ -75,6 +78,7 @@ class Transport {
   void bury(Peer& peer);
   bool run_timers();
   void with_peers_stopped(const std::function<void()>& body);
+  std::unique_ptr<Tap> make_tap(net::Direction requests);
   bool allows_direct_access(const Peer& peer) const {
     return self_.direct_access_ && !peer.is_self();
   }
@@ -85,6 +89,7 @@ class Transport {
   os::Poller watched_;  // The inbox under a null tag, and lifelines under their Peer.
   ConnectionShare share_;
   std::optional<Adopter> adopter_;
+  std::optional<net::CaptureFile> capture_;
   std::vector<std::unique_ptr<Peer>> peers_;
   Peer* self_peer_ = nullptr;
   std::unordered_map<uint32_t, Peer*> owners_of_blocks_;

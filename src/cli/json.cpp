@@ -1,7 +1,7 @@
-// The fields of `weft ls --json`. They are public: add to them, but never change one.
-#include <nlohmann/json.hpp>
+// These fields are public: add to them, but never change one.
+#include "cli/json.h"
 
-#include "cli/census.h"
+#include <nlohmann/json.hpp>
 
 namespace weft::cli {
 namespace {
@@ -109,6 +109,7 @@ Json sdp_json(const std::optional<sdp::ProcessStatus>& status) {
 Json process_json(const ProcessReport& process) {
   return {{"pid", process.pid},
           {"program", process.program},
+          {"partition", process.partition},
           {"totals", counts_json(process.node.totals)},
           {"roce", roce_json(process.node)},
           {"qps", array_of(process.node.qps, qp_json)},
@@ -117,14 +118,63 @@ Json process_json(const ProcessReport& process) {
           {"sdp", sdp_json(process.sdp)}};
 }
 
+// A program's name is any bytes at all.
+std::string dumped(const Json& json) {
+  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
 }  // namespace
 
-std::string to_json(const Census& census) {
-  const Json json{{"fabric", census.fabric},
-                  {"processes", array_of(census.processes, process_json)},
-                  {"management_packets_dropped", census.management_packets_dropped}};
-  // A program's name is any bytes at all.
-  return json.dump(2, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+std::string census_to_json(const Census& census) {
+  return dumped({{"fabric", census.fabric},
+                 {"processes", array_of(census.processes, process_json)},
+                 {"management_packets_dropped", census.management_packets_dropped}});
+}
+
+std::string partitions_to_json(const fabric::Topology& topology, const Census& census) {
+  Json partitions = Json::array();
+  for (const fabric::Partition& partition : std::span(topology.partitions()).subspan(1)) {
+    Json addresses = Json::array();
+    for (const os::IpAddress& address : partition.addresses)
+      addresses.push_back(address.to_string());
+    Json pids = Json::array();
+    for (const ProcessReport& process : census.processes) {
+      if (process.partition == partition.name) pids.push_back(process.pid);
+    }
+    partitions.push_back({{"name", partition.name},
+                          {"addresses", addresses},
+                          {"xmit_cap_bytes_per_second",
+                           partition.transmit_cap != 0 ? Json(partition.transmit_cap) : Json()},
+                          {"pids", pids}});
+  }
+  return dumped({{"fabric", census.fabric}, {"partitions", partitions}});
+}
+
+std::string faults_to_json(const fabric::Topology& topology, const std::string& fabric_name) {
+  Json json{{"fabric", fabric_name},
+            {"cuts", Json::array()},
+            {"ports_down", Json::array()},
+            {"devices_removed", Json::array()}};
+  for (const auto& [one, other] : topology.cuts())
+    json["cuts"].push_back(Json::array({one, other}));
+  for (const fabric::Partition& partition : topology.partitions()) {
+    if (partition.port_down) json["ports_down"].push_back(partition.name);
+    if (partition.device_removed) json["devices_removed"].push_back(partition.name);
+  }
+  return dumped(json);
+}
+
+std::string failures_to_json(std::span<const fabric::JournalEntry> failures,
+                             const std::string& fabric_name) {
+  Json list = Json::array();
+  for (const fabric::JournalEntry& entry : failures) {
+    list.push_back({{"unix_ms", entry.unix_milliseconds},
+                    {"pid", entry.pid},
+                    {"program", entry.program},
+                    {"partition", entry.partition},
+                    {"message", entry.message}});
+  }
+  return dumped({{"fabric", fabric_name}, {"failures", list}});
 }
 
 }  // namespace weft::cli

@@ -1,0 +1,14 @@
+// `weft run --strict`: waiting for the program, to make its findings count in the exit status.
+#pragma once
+
+#include <functional>
+
+namespace weft::cli {
+
+inline constexpr int kExitFindings = 3;
+
+// Runs `become_program`, which returns an exit status if it cannot, in a child. Signals are passed
+// on to it, and one that kills it kills this process too. Returns the status to exit with.
+int run_and_judge(const std::function<int()>& become_program);
+
+}  // namespace weft::cli

@@ -1,0 +1,25 @@
+#include "cli/topology_change.h"
+
+#include "broker/client/survey.h"
+#include "cli/output.h"
+#include "fabric/topology_file.h"
+
+namespace weft::cli {
+
+void change_topology(const std::function<void(fabric::Topology&)>& change) {
+  const auto home = fabric::Home::from_environment();
+  fabric::edit_topology(home, change);
+  // Devices first: librdmacm learns of a removal by asking its own.
+  insist_on({shm::Order::Kind::kReloadTopology}, broker::survey_fabric(home).nodes);
+  broker::announce_new_topology(home);
+}
+
+void insist_on(shm::Order order, std::span<const broker::NodeCard> nodes) {
+  constexpr std::chrono::seconds kPatienceWithOrders{5};
+  for (const int32_t pid : shm::give_order(nodes, order, os::now() + kPatienceWithOrders)) {
+    complain(
+        os::format("pid {} seems to be stopped, and will see the change when it goes on", pid));
+  }
+}
+
+}  // namespace weft::cli

@@ -1,0 +1,75 @@
+#include "engine/audit/send_watch.h"
+
+#include <algorithm>
+
+#include "engine/qp/queue_pair.h"
+#include "fabric/findings.h"
+
+namespace weft::engine {
+namespace {
+
+// Of a longer buffer, only so much at each end is looked at.
+constexpr size_t kWatchedEndBytes = size_t{512} << 10;
+
+bool has_source_buffer(const SendRequest& request) {
+  return request.operation <= Operation::kWrite && !request.is_inline && request.length != 0;
+}
+
+}  // namespace
+
+std::optional<uint16_t> SendWatch::fingerprint_of(std::span<const ibv_sge> sges,
+                                                  uint32_t domain) const {
+  Access access{.right = kLocalRead, .domain = domain};
+  Buffers buffers;
+  if (!buffers.resolve(keys_, sges, 0, total_length(sges), access)) return std::nullopt;
+  size_t hash = 0;
+  for (const iovec& piece : buffers.pieces()) {
+    const std::string_view bytes(static_cast<const char*>(piece.iov_base), piece.iov_len);
+    const std::string_view head = bytes.substr(0, kWatchedEndBytes);
+    const std::string_view tail = bytes.substr(std::max(head.size(), bytes.size() - head.size()));
+    for (const std::string_view part : {head, tail}) {
+      hash = hash * 31 + std::hash<std::string_view>{}(part);
+    }
+  }
+  return static_cast<uint16_t>(hash);
+}
+
+void SendWatch::note_posted(const QueuePair& qp, SendRequest& request) const {
+  if (!has_source_buffer(request)) return;
+  request.fingerprint = fingerprint_of(request.sges(), qp.domain_id()).value_or(0);
+}
+
+void SendWatch::note_complete(const QueuePair& qp, const SendRequest& request) {
+  if (!has_source_buffer(request)) return;
+  complete_.push_back({qp.number(),
+                       qp.domain_id(),
+                       request.wr_id,
+                       request.operation,
+                       request.fingerprint,
+                       {request.sges().begin(), request.sges().end()}});
+}
+
+void SendWatch::check_complete_requests() {
+  for (const Watched& request : complete_) {
+    const std::optional<uint16_t> now = fingerprint_of(request.sges, request.domain);
+    if (!now || *now == request.fingerprint) continue;
+    fabric::report_finding(
+        "send-buffer",
+        os::format(
+            "QP {:#x} of {}: the {} bytes at {:#x} of a {} (wr_id {:#x}) were changed before "
+            "its completion was polled, and an adapter may send the new ones; wait for the "
+            "completion, or use IBV_SEND_INLINE",
+            request.qpn, this_process(), total_length(request.sges), request.sges[0].addr,
+            name_of(request.operation), request.wr_id));
+  }
+  complete_.clear();
+}
+
+void SendWatch::forget_key(uint32_t key) {
+  std::erase_if(complete_, [key](const Watched& request) {
+    return std::any_of(request.sges.begin(), request.sges.end(),
+                       [key](const ibv_sge& sge) { return sge.lkey == key; });
+  });
+}
+
+}  // namespace weft::engine

@@ -1,0 +1,43 @@
+// Finds buffers that are changed before their request is known to be complete. An adapter reads
+// them when it likes, and again for each retry; weft has nearly always copied them by then.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "engine/memory/keys.h"
+#include "engine/qp/send_request.h"
+
+namespace weft::engine {
+
+class SendWatch {
+ public:
+  explicit SendWatch(const KeyTable& keys) : keys_(keys) {}
+
+  void note_posted(const QueuePair& qp, SendRequest& request) const;
+  void note_complete(const QueuePair& qp, const SendRequest& request);
+
+  // To be called just before the program can learn anything: from a completion, or from a change
+  // to its memory. A reply proves a request complete as well as its own completion does.
+  void check_complete_requests();
+
+  // The program is done with a region, and so with the requests that used it.
+  void forget_key(uint32_t key);
+
+ private:
+  struct Watched {
+    uint32_t qpn;
+    uint32_t domain;
+    uint64_t wr_id;
+    Operation operation;
+    uint16_t fingerprint;
+    std::vector<ibv_sge> sges;
+  };
+
+  std::optional<uint16_t> fingerprint_of(std::span<const ibv_sge> sges, uint32_t domain) const;
+
+  const KeyTable& keys_;
+  std::vector<Watched> complete_;
+};
+
+}  // namespace weft::engine

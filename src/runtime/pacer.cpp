@@ -1,0 +1,57 @@
+#include "runtime/pacer.h"
+
+namespace weft::runtime {
+namespace {
+
+// A process that gets the processor late catches up by so much at most, in a burst.
+constexpr os::Duration kLongestCatchUp = std::chrono::milliseconds(20);
+
+}  // namespace
+
+void Pacer::admit(engine::QueuePair& qp) {
+  if (waiting_qpns_.contains(qp.number())) return;
+  const os::Time now = os::now();
+  take_turns(qp, now, now);
+}
+
+bool Pacer::run() {
+  if (turns_.empty()) return false;
+  const os::Time now = os::now();
+  bool worked = false;
+  while (next_deadline() <= now) {
+    const auto [time, qpn] = turns_.extract(turns_.begin()).value();
+    waiting_qpns_.erase(qpn);
+    engine::QueuePair* qp = device_.qps().find(qpn);
+    if (qp == nullptr || qp->requester().held() == nullptr) continue;
+    qp->requester().release_one();
+    take_turns(*qp, std::max(time, now - kLongestCatchUp), now);
+    qp->transmit();
+    worked = true;
+  }
+  return worked;
+}
+
+// A read's bytes are sent by its target.
+const fabric::Partition* Pacer::transmitter_of(const engine::QueuePair& qp,
+                                               const engine::SendRequest& request) const {
+  if (request.operation != engine::Operation::kRead) return &cluster_.own();
+  const fabric::Topology& topology = cluster_.topology();
+  return topology.find(topology.destination_of(qp.path().destination, cluster_.own().name));
+}
+
+void Pacer::take_turns(engine::QueuePair& qp, os::Time earliest, os::Time now) {
+  engine::Requester& requester = qp.requester();
+  for (; const engine::SendRequest* request = requester.held(); requester.release_one()) {
+    const fabric::Partition* transmitter = transmitter_of(qp, *request);
+    if (transmitter == nullptr || transmitter->transmit_cap == 0) continue;
+    const os::Duration length(uint64_t{request->length} * std::nano::den /
+                              transmitter->transmit_cap);
+    earliest = cluster_.wire_of(*transmitter).book_wire(earliest, length);
+    if (earliest <= now) continue;
+    turns_.emplace(earliest, qp.number());
+    waiting_qpns_.insert(qp.number());
+    return;
+  }
+}
+
+}  // namespace weft::runtime
