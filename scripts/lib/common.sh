@@ -67,7 +67,7 @@ configure() {
         new=(-G Ninja -DCMAKE_UNITY_BUILD=ON)
         if command -v ccache >/dev/null; then new+=(-DCMAKE_CXX_COMPILER_LAUNCHER=ccache); fi
     fi
-    cmake -S . -B "$folder" --log-level=WARNING "${new[@]}" "$@" >/dev/null
+    cmake -S . -B "$folder" --log-level=WARNING --no-warn-unused-cli "${new[@]}" "$@" >/dev/null
 }
 
 # build FOLDER TARGET...

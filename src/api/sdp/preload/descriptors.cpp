@@ -12,11 +12,12 @@ namespace weft::sdp {
 namespace {
 
 // Those of all weft's libraries. The program did not open them, so to it they are not open.
-constinit std::array<std::atomic<bool>, Table::kSize> own_descriptors{};
+constinit std::array<bool, Table::kSize> own_descriptors{};
 constinit std::atomic<unsigned> own_limit{0};
 
 bool is_own(unsigned fd) {
-  return fd < own_descriptors.size() && own_descriptors[fd].load(std::memory_order_relaxed) &&
+  return fd < own_descriptors.size() &&
+         std::atomic_ref(own_descriptors[fd]).load(std::memory_order_relaxed) &&
          !Process::is_borrowed();
 }
 
@@ -91,7 +92,7 @@ using namespace weft::sdp;
 void weft_note_descriptor(int fd, bool own) {
   const auto index = static_cast<unsigned>(fd);
   if (index >= own_descriptors.size()) return;
-  own_descriptors[index] = own;
+  std::atomic_ref<bool>(own_descriptors[index]).store(own);
   for (unsigned limit = own_limit; limit <= index;)
     own_limit.compare_exchange_weak(limit, index + 1);
 }
