@@ -14,6 +14,7 @@ ALLOWED: dict[str, list[str]] = {
     **{layer: STACK[:position] for position, layer in enumerate(STACK)},
     "api/common": ["os"],
     **{api: ["os", "api/common"] for api in APIS},
+    "api/sdp": ["os", "fabric", "api/common"],  # Its sockets must know the partitions' addresses.
     "cli": [*STACK[:-1], "api/common", "api/sdp"],
     "include": [],
 }

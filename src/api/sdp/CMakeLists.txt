@@ -10,12 +10,12 @@ weft_layer(weft_sdp_survey SOURCES status/survey.cpp USES weft_sdp_rules)
 weft_layer(weft_sdp_rdma
   SOURCES config/policy.cpp rdma/connection.cpp rdma/device.cpp rdma/door.cpp rdma/guard.cpp
           rdma/local_name.cpp rdma/reactor.cpp status/publisher.cpp
-  USES weft_sdp_protocol weft_sdp_rules weft_api_common)
+  USES weft_sdp_protocol weft_sdp_rules weft_api_common weft_fabric)
 
 weft_layer(weft_sdp_socket
-  SOURCES socket/epoll.cpp socket/poll.cpp socket/process.cpp socket/readiness.cpp
-          socket/release.cpp socket/setup.cpp socket/share.cpp socket/socket.cpp socket/table.cpp
-          socket/transfer.cpp socket/wait.cpp
+  SOURCES socket/epoll.cpp socket/partition.cpp socket/poll.cpp socket/process.cpp
+          socket/readiness.cpp socket/release.cpp socket/setup.cpp socket/share.cpp
+          socket/socket.cpp socket/stand_in.cpp socket/table.cpp socket/transfer.cpp socket/wait.cpp
   USES weft_sdp_rdma)
 
 add_library(weft_sdp SHARED

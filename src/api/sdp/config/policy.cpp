@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "fabric/topology.h"
 #include "os/error.h"
 #include "os/fd.h"
 #include "os/log.h"
@@ -46,6 +47,17 @@ os::LogLevel level_of(Severity severity) {
 
 Family choose_family(Role role, const os::IpAddress& address, uint16_t port) {
   return process_rules().choose(role, program_invocation_short_name, address, port);
+}
+
+bool in_partition() {
+  static const bool inside = [] {
+    try {
+      return fabric::own_partition() != fabric::kHost;
+    } catch (const os::Error&) {  // Each bind() and connect() will say what is wrong.
+      return true;
+    }
+  }();
+  return inside;
 }
 
 bool would_report(Severity severity) {

@@ -91,6 +91,11 @@ ssize_t write_by_sdp(int fd, const iovec* buffers, size_t count, int flags) {
   return send_by_sdp(fd, buffers, count, flags);
 }
 
+// TCP Fast Open connects, to an address that the kernel must not be given.
+bool opens_fast_in_partition(int fd, int flags) {
+  return (flags & MSG_FASTOPEN) != 0 && is_partition_socket(fd);
+}
+
 void release_passed_sockets(const msghdr& message) {
   auto& header = const_cast<msghdr&>(message);
   for (cmsghdr* it = CMSG_FIRSTHDR(&header); it != nullptr; it = CMSG_NXTHDR(&header, it)) {
@@ -221,11 +226,13 @@ WEFT_INTERPOSE ssize_t send(int fd, const void* bytes, size_t size, int flags) {
 
 WEFT_INTERPOSE ssize_t sendto(int fd, const void* bytes, size_t size, int flags, const sockaddr* to,
                               socklen_t to_size) {
+  if (opens_fast_in_partition(fd, flags)) return finish(-EOPNOTSUPP);
   WEFT_TRY_SDP(fd, send_by_sdp(fd, bytes, size, flags))
   return WEFT_NEXT(sendto)(fd, bytes, size, flags, to, to_size);
 }
 
 WEFT_INTERPOSE ssize_t sendmsg(int fd, const msghdr* message, int flags) {
+  if (opens_fast_in_partition(fd, flags)) return finish(-EOPNOTSUPP);
   if (message != nullptr) {
     WEFT_TRY_SDP(fd, send_by_sdp(fd, message->msg_iov, message->msg_iovlen, flags))
     if (message->msg_control != nullptr) release_passed_sockets(*message);
@@ -234,6 +241,7 @@ WEFT_INTERPOSE ssize_t sendmsg(int fd, const msghdr* message, int flags) {
 }
 
 WEFT_INTERPOSE int sendmmsg(int fd, mmsghdr* messages, unsigned count, int flags) {
+  if (opens_fast_in_partition(fd, flags)) return finish<int>(-EOPNOTSUPP);
   if (!Table::is_active(fd)) {
     for (unsigned i = 0; messages != nullptr && i < std::min<unsigned>(count, IOV_MAX); ++i) {
       if (messages[i].msg_hdr.msg_control != nullptr) release_passed_sockets(messages[i].msg_hdr);

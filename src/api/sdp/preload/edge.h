@@ -46,7 +46,11 @@ Result finish(ssize_t result) {
 // Notes the WEFT_* settings, the first time. Call it with the Guard held.
 void keep_settings();
 
-// Moves every connection to TCP, where a ring can reach it, and keeps later ones there.
+// Whether `fd` is a TCP socket, and the process in a virtual partition.
+bool is_partition_socket(int fd);
+
+// Moves every connection to TCP, where a ring can reach it, and keeps later ones there. A partition
+// has no TCP.
 bool allow_io_uring();
 
 // Leaves `fd` an ordinary descriptor, for something that only the kernel's socket can do.

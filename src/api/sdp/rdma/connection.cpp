@@ -31,6 +31,13 @@ Endpoint endpoint_of(const sockaddr* address) {
           ntohs(reinterpret_cast<const sockaddr_in*>(address)->sin_port)};
 }
 
+Endpoint name_by(int (*call)(int, sockaddr*, socklen_t*), int fd) {
+  sockaddr_storage address{};
+  socklen_t size = sizeof address;
+  call(fd, reinterpret_cast<sockaddr*>(&address), &size);
+  return endpoint_of(reinterpret_cast<sockaddr*>(&address));
+}
+
 void Rejection::send(rdma_cm_id* id) const {
   std::vector<uint8_t> bytes(kRejectionMark.begin(), kRejectionMark.end());
   bytes.push_back(static_cast<uint8_t>(try_port >> 8));

@@ -88,5 +88,7 @@ class Connection final : public Handler, private Link {
 HelloForm hello_form(const rdma_cm_id* id);
 // Of an IPv4 or IPv6 socket address.
 Endpoint endpoint_of(const sockaddr* address);
+// What getsockname() or getpeername() says.
+Endpoint name_by(int (*call)(int, sockaddr*, socklen_t*), int fd);
 
 }  // namespace weft::sdp

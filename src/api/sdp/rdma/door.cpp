@@ -6,6 +6,7 @@
 
 #include "api/sdp/config/policy.h"
 #include "api/sdp/rdma/local_name.h"
+#include "fabric/topology.h"
 #include "os/error.h"
 
 namespace weft::sdp {
@@ -24,7 +25,9 @@ std::map<Endpoint, std::weak_ptr<Door>>& doors() {
 }
 
 std::string door_name(const Endpoint& address) {
-  return os::format("{:016x}/{}", fabric_scope(), to_string(address));
+  return os::format("{:016x}/{}",
+                    fabric_scope() ^ std::hash<std::string>()(fabric::own_partition()),
+                    to_string(address));
 }
 
 bool is_own_user(int socket) {

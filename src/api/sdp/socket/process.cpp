@@ -111,7 +111,8 @@ void Process::before_exec(Guard& guard, bool replaces_process) {
   const bool borrowed = is_borrowed();
   const auto inherited = [](int fd) { return (fcntl(fd, F_GETFD) & FD_CLOEXEC) == 0; };
   for (const auto& socket : Socket::all()) {
-    if (std::any_of(socket->fds().begin(), socket->fds().end(), inherited)) {
+    // Most are inherited by oversight, and in a partition there is nothing to release them to.
+    if (!in_partition() && std::any_of(socket->fds().begin(), socket->fds().end(), inherited)) {
       socket->release(guard, Fallback::kExec);
     } else if (replaces_process && !borrowed) {
       socket->before_exec(guard);

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "api/sdp/config/policy.h"
 #include "api/sdp/socket/process.h"
 #include "api/sdp/socket/socket.h"
 #include "os/error.h"
@@ -60,7 +61,10 @@ void Socket::close_last(int closing) {
 
   socklen_t size = sizeof linger_;
   if (!reset_if_killed_) getsockopt(closing, SOL_SOCKET, SO_LINGER, &linger_, &size);
-  if (has_other_holders()) return start_release(Fallback::kFork);
+  if (has_other_holders()) {
+    kernel_tells_end_ = stand_in_.has_value();
+    return stand_in_ ? update() : start_release(Fallback::kFork);
+  }
   aborting_ = !queues_.incoming.empty() || (linger_.l_onoff != 0 && linger_.l_linger == 0);
   if (phase_ == Phase::kSdp) {
     stream().sink().expect_loans(false);
@@ -99,7 +103,8 @@ void Socket::advance_closing() {
   }
   if (phase_ends_ == os::kNever) schedule(phase_ends_, kFinWaitLimit);
   // The kernel leaves TIME_WAIT to whoever closes first, and programs count on which side that is.
-  if (kept_ && sdp.finished() && sdp.channel().idle() && (sdp.finished_first() || kernel_ended_)) {
+  const bool may_close = sdp.finished() && (sdp.finished_first() || kernel_ended_);
+  if (kept_ && (may_close || kernel_tells_end_) && sdp.channel().idle()) {
     unwatch_kernel_socket();
     if (std::exchange(reset_if_killed_, false)) set_linger({});
     kept_.reset();
@@ -121,6 +126,11 @@ void Socket::release(Guard& guard, Fallback reason) {
     set_attention(Attention::kFollowed);
     return door_.reset();
   }
+  if (phase_ == Phase::kFresh && in_partition()) {
+    if (reason == Fallback::kUnsupported) fallback_ = reason;
+    return;
+  }
+  if (stand_in_) return is_managed() ? reset_for_want_of_tcp(reason) : void();
   if (Process::is_borrowed()) {
     if (!is_managed()) return;
     uint64_t nobody = Share::kNobody;
@@ -175,7 +185,7 @@ void Socket::wait_until(Guard& guard, const std::function<bool()>& done, os::Tim
     } else if (os::now() - progressed > kStallLimit) {
       reset(os::format("the peer has not read the last {} bytes", queues_.outgoing.size()));
       become_plain();
-    } else if (os::now() - progressed > kExitPatience && !releasing_) {
+    } else if (os::now() - progressed > kExitPatience && !releasing_ && !stand_in_) {
       start_release(Fallback::kExit);
     }
   }
@@ -252,14 +262,14 @@ void Socket::after_fork() {
 
 // The descriptor closes if exec() succeeds, and must go on working if it fails.
 void Socket::before_exec(Guard& guard) {
-  if (phase_ > Phase::kUnused && !closed_) return release(guard, Fallback::kExec);
+  if (phase_ > Phase::kUnused && !closed_ && !stand_in_) return release(guard, Fallback::kExec);
   before_exit(guard, os::now());
 }
 
 void Socket::before_exit(Guard& guard, os::Time exit_began) {
   if (phase_ == Phase::kUnused && share_ && !std::exchange(left_share_, true)) --share_->holders;
   if (phase_ <= Phase::kUnused || phase_ == Phase::kPlain) return;
-  if (has_other_holders()) return release(guard, Fallback::kFork);
+  if (has_other_holders() && !stand_in_) return release(guard, Fallback::kFork);
   catch_up();
   wait_until(
       guard, [&] { return phase_ == Phase::kPlain || !undelivered(); }, exit_began);

@@ -52,13 +52,6 @@ bool reaches_other_hosts() {
          api::provider().kind != api::ProviderKind::kSoft;
 }
 
-Endpoint name_by(int (*call)(int, sockaddr*, socklen_t*), int fd) {
-  sockaddr_storage address{};
-  socklen_t size = sizeof address;
-  call(fd, reinterpret_cast<sockaddr*>(&address), &size);
-  return endpoint_of(reinterpret_cast<sockaddr*>(&address));
-}
-
 void load_libraries() {
   static constinit bool loaded = false;
   Reactor::get().cm_channel();
@@ -77,36 +70,44 @@ Fallback attend(Door& door) {
 
 }  // namespace
 
-void Socket::before_connect(const sockaddr* address, socklen_t size) {
+int Socket::before_connect(const sockaddr* address, socklen_t size) {
   const socklen_t needed =
       address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
-  if (phase_ != Phase::kFresh || size < needed || !os::IpAddress::from_sockaddr(address)) return;
+  if (phase_ != Phase::kFresh || size < needed || !os::IpAddress::from_sockaddr(address)) return 0;
   std::memcpy(&server_, address, needed);
   Endpoint& peer = identity_.peer = endpoint_of(address);
   if (peer.address.is_any()) {
     peer.address =
         peer.address.is_v4() ? os::IpAddress::loopback_v4() : *os::IpAddress::parse("::1");
   }
+  if (is_partition_address(peer.address)) {
+    report(Severity::kError,
+           os::format("cannot connect to {}: it is a partition's address, and this "
+                      "program is in none (mend: --partition)",
+                      to_string(peer)));
+    return -ENETUNREACH;
+  }
   identity_.role = Role::kClient;
   family_ = choose_family(Role::kClient, peer.address, peer.port);
   fallback_ = family_ == Family::kTcp ? Fallback::kRule : Fallback::kNone;
   if (Process::keeps_to_tcp()) fallback_ = Fallback::kUnsupported;
   server_is_local_ = peer.address.is_loopback();
-  if (fallback_ != Fallback::kNone || !server_is_local_) return;
+  if (fallback_ != Fallback::kNone || !server_is_local_) return 0;
   if (!Door::exists(peer)) {
     fallback_ = Fallback::kNoListener;
-    return;
+    return 0;
   }
   try {
     load_libraries();  // Now, so that a server that speaks first is not kept waiting for it.
   } catch (const os::Error&) {
     fallback_ = Fallback::kNoResources;
   }
+  return 0;
 }
 
 void Socket::after_connect(Guard& guard) {
   if (phase_ != Phase::kFresh || identity_.role != Role::kClient || fds().empty()) return;
-  identity_.local = name_by(getsockname, fd());
+  identity_.local = stand_in_ ? stand_in_->local() : name_by(getsockname, fd());
   if (!server_is_local_ && identity_.local.address == identity_.peer.address) {
     server_is_local_ = true;
     if (fallback_ == Fallback::kNone && !Door::exists(identity_.peer))
@@ -114,7 +115,7 @@ void Socket::after_connect(Guard& guard) {
   }
   if (fallback_ == Fallback::kNone && !server_is_local_ && !reaches_other_hosts())
     fallback_ = Fallback::kUnreachable;
-  if (fd() <= STDERR_FILENO) fallback_ = Fallback::kStdio;
+  if (fd() <= STDERR_FILENO && !stand_in_) fallback_ = Fallback::kStdio;
   enter(Phase::kUnused);
   if (fallback_ != Fallback::kNone) {
     give_up(fallback_);
@@ -141,10 +142,14 @@ bool Socket::has_port() const { return name_by(getsockname, fd()).port != 0; }
 
 void Socket::after_listen() {
   if (phase_ != Phase::kFresh) return;
-  identity_ = {.local = name_by(getsockname, fd())};
+  identity_ = {.local = stand_in() != nullptr ? stand_in_->local() : name_by(getsockname, fd())};
   enter(Phase::kListening);
-  if (Process::keeps_to_tcp()) fallback_ = Fallback::kUnsupported;
-  if (fallback_ == Fallback::kNone) {
+  if (stand_in_) {
+    family_ = Family::kSdp;
+    StandIn::await_introductions(fd());
+  } else if (Process::keeps_to_tcp() || in_partition()) {
+    fallback_ = Fallback::kUnsupported;
+  } else if (fallback_ == Fallback::kNone) {
     family_ = choose_family(Role::kServer, identity_.local.address, identity_.local.port);
     if (family_ == Family::kTcp) fallback_ = Fallback::kRule;
   }
@@ -152,28 +157,36 @@ void Socket::after_listen() {
   int v6_only = 0;
   socklen_t size = sizeof v6_only;
   getsockopt(fd(), IPPROTO_IPV6, IPV6_V6ONLY, &v6_only, &size);
-  door_ = Door::at(identity_.local, v6_only != 0);
+  door_ = Door::at(identity_.local, stand_in_ ? stand_in_->is_v6_only() : v6_only != 0);
   // The client's first bytes wait for accept(), so accept() must not wait for them.
   const int off = 0;
-  setsockopt(fd(), IPPROTO_TCP, TCP_DEFER_ACCEPT, &off, sizeof off);
+  if (!stand_in_) setsockopt(fd(), IPPROTO_TCP, TCP_DEFER_ACCEPT, &off, sizeof off);
   if (attend(*door_) == Fallback::kNone) record();
 }
 
-void Socket::after_accept(int accepted) {
+bool Socket::after_accept(int accepted) {
   const auto socket = std::make_shared<Socket>();
+  if (stand_in_) {
+    socket->stand_in_ = StandIn::of_accepted(accepted);
+    if (!socket->stand_in_) return false;
+    socket->identity_ = {.local = socket->stand_in_->local(), .peer = socket->stand_in_->peer()};
+  } else {
+    socket->identity_ = {.local = name_by(getsockname, accepted),
+                         .peer = name_by(getpeername, accepted)};
+  }
   Table::add(accepted, socket);
-  if (socket->fds().empty()) return;
-  socket->identity_ = {.local = name_by(getsockname, accepted),
-                       .peer = name_by(getpeername, accepted)};
+  if (socket->fds().empty()) return !stand_in_;
   socket->door_ = door_;
   socket->family_ = family_;
   socket->enter(Phase::kUnused);
-  if (door_ && accepted > STDERR_FILENO) {
+  if (door_ && (accepted > STDERR_FILENO || stand_in_)) {
     socket->record();
-    return socket->set_attention(Attention::kActive);
+    socket->set_attention(Attention::kActive);
+  } else {
+    socket->give_up(door_ ? Fallback::kStdio : fallback_);
+    socket->update();
   }
-  socket->give_up(door_ ? Fallback::kStdio : fallback_);
-  socket->update();
+  return true;
 }
 
 void Socket::begin(Guard& guard) {
@@ -213,6 +226,7 @@ void Socket::start_handshake() {
     return door_->expect({identity_.peer, identity_.local.address},
                          [this](Request request) { welcome(std::move(request)); });
   }
+  if (stand_in_) stand_in_->introduce(fd());
   const auto run = brief_runs().find(identity_.peer);
   hello_put_off_ = !holding_ && run != brief_runs().end() && run->second >= kBriefRun;
   enter(Phase::kOffering);
@@ -234,7 +248,7 @@ void Socket::remember_length() {
 void Socket::say_hello() {
   hello_put_off_ = has_held_ = false;
   schedule(hold_ends_, {});
-  schedule(phase_ends_, kHandshakeLimit);
+  if (phase_ends_ == os::kNever) schedule(phase_ends_, kHandshakeLimit);
   if (!holding_ && !slow_peers().contains(as_peer(identity_.peer, server_is_local_))) {
     holding_ = true;
     schedule(hold_ends_, server_is_local_ ? kLocalHold : kRemoteHold);
@@ -269,6 +283,7 @@ void Socket::advance_handshake() {
   try {
     if (phase_ == Phase::kConnecting) start_handshake();
     if (hello_put_off_ && !closed_ && !write_shut_ && (has_held_ || !has_been_brief())) say_hello();
+    if (stand_in_ && has_held_) say_hello();
   } catch (const os::Error& error) {
     report(Severity::kSummary, error.what());
     give_up(Fallback::kNoResources);
@@ -284,7 +299,7 @@ void Socket::advance_handshake() {
       return take_over();
     }
     if (connection_->state() == Connection::State::kBroken) return reset(connection_->trouble());
-    if (ended) return give_up(connection_->why_not_open());
+    if (ended && !outlasts_refusal()) return give_up(connection_->why_not_open());
   }
   if (kernel_failed_ || (kernel_ended_ && (phase_ == Phase::kOffering || !connection_))) {
     return give_up(Fallback::kEndedEarly);
@@ -322,6 +337,11 @@ void Socket::give_up(Fallback reason) {
   connection_.reset();
   enter(Phase::kDraining);
   fallback_ = reason;
+  if (stand_in_) {
+    fallback_ = Fallback::kNone;
+    if (reason != Fallback::kEndedEarly) reset(std::string(explain(reason)));
+    return;
+  }
   const bool forbidden = family_ == Family::kSdp && !releasing_ && reason != Fallback::kStdio;
   if (forbidden) reset(os::format("the rules forbid TCP, and {}", explain(reason)));
 }

@@ -133,7 +133,7 @@ void Socket::on_deadline() {
   const auto due = [&](os::Time& slot) { return slot <= now && (slot = os::kNever, true); };
   if (due(transition_ends_)) set_in_transition(false);
   if (due(hold_ends_)) {
-    holding_ = false;
+    holding_ = family_ == Family::kSdp;
     has_held_ = true;
   }
   if (due(quiet_check_)) {
@@ -317,22 +317,26 @@ void Socket::become_plain() {
   share_.reset();
   const int plain = fd();
   for (Observer* observer : std::exchange(observers_, {})) observer->on_leave(plain);
-  set_attention(Attention::kNone);
+  set_attention(stand_in_ ? Attention::kFollowed : Attention::kNone);  // Its names still differ.
   self_.reset();
+}
+
+void Socket::reset_in_kernel(const std::string& why) const {
+  if (!why.empty()) {
+    report(Severity::kError, os::format("{} with {} is reset: {}", to_string(identity_.local),
+                                        to_string(identity_.peer), why));
+  }
+  const sockaddr nowhere{AF_UNSPEC};
+  if (connect(fd(), &nowhere, sizeof nowhere) != 0) set_linger({1, 0});  // Then closing resets it.
+  ::shutdown(fd(), SHUT_RDWR);  // Fails, but makes reads after the error return end of file.
 }
 
 // Both programs see ECONNRESET, after what has arrived already.
 void Socket::reset(const std::string& why) {
   if (phase_ == Phase::kPlain) return;
-  if (!why.empty()) {
-    report(Severity::kError, os::format("{} with {} is reset: {}", to_string(identity_.local),
-                                        to_string(identity_.peer), why));
-  }
   // The kernel is about to drop what comes before these.
   if (!queues_.incoming.empty() && reads_from_kernel_first()) queues_.incoming.clear();
-  const sockaddr nowhere{AF_UNSPEC};
-  if (connect(fd(), &nowhere, sizeof nowhere) != 0) set_linger({1, 0});  // Then closing resets it.
-  ::shutdown(fd(), SHUT_RDWR);  // Fails, but makes reads after the error return end of file.
+  reset_in_kernel(why);
   decline();
   connection_.reset();
   queues_.outgoing.clear();

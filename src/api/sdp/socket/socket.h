@@ -10,6 +10,7 @@
 #include "api/sdp/rdma/door.h"
 #include "api/sdp/socket/cursor.h"
 #include "api/sdp/socket/share.h"
+#include "api/sdp/socket/stand_in.h"
 #include "api/sdp/socket/table.h"
 #include "api/sdp/socket/wait.h"
 #include "api/sdp/status/publisher.h"
@@ -32,18 +33,25 @@ class Socket final : public Description, public Handler {
   static bool any_in_transition() { return in_transition_ > 0; }
 
   // Setting up (setup.cpp). Each is told what the kernel has done, or is about to do.
-  void before_connect(const sockaddr* address, socklen_t size);
+  int before_connect(const sockaddr* address, socklen_t size);
   void after_connect(Guard& guard);
   int confirm_connect(Guard& guard);
   void after_listen();
   bool has_port() const;
   bool is_fresh() const { return phase_ == Phase::kFresh; }
   bool takes_sdp_clients() const { return phase_ == Phase::kListening && door_; }
-  void after_accept(int fd);
+  // False if the connection is not to be had.
+  bool after_accept(int fd);
   // Comes before any call that reads, writes or waits. The first moves the connection to SDP.
   void use(Guard& guard) {
     if (phase_ <= Phase::kUnused) begin(guard);
   }
+
+  // In a virtual partition (partition.cpp), where these take the place of the kernel's calls.
+  int bind_in_partition(const sockaddr* address, socklen_t size);
+  int before_listen_in_partition();
+  int connect_in_partition(Guard& guard, const sockaddr* address, socklen_t size);
+  const StandIn* stand_in();
 
   // Data (transfer.cpp). With kAskKernel, the cursor says how much is done already.
   ssize_t send(Guard& guard, Cursor& data, int flags);
@@ -111,6 +119,12 @@ class Socket final : public Description, public Handler {
   void give_up(Fallback reason);
   void decline();
 
+  // partition.cpp
+  template <class Call>
+  int change_stand_in(Call call);
+  bool outlasts_refusal();
+  void reset_for_want_of_tcp(Fallback reason);
+
   // socket.cpp
   void on_close(int fd, bool still_open) override;
   void on_fd(int fd, uint32_t events) override;
@@ -126,6 +140,7 @@ class Socket final : public Description, public Handler {
   void flush_to_kernel();
   void become_plain();
   void reset(const std::string& why);
+  void reset_in_kernel(const std::string& why) const;
   void protect_queued_bytes();
   void set_linger(linger value) const;
   void schedule(os::Time& slot, os::Duration delay);
@@ -181,6 +196,7 @@ class Socket final : public Description, public Handler {
   Family family_ = Family::kBoth;
   sockaddr_storage server_{};
   bool server_is_local_ = false;
+  std::optional<StandIn> stand_in_;
   std::shared_ptr<Door> door_;
   bool expected_at_door_ = false;
   std::shared_ptr<Share> share_;
@@ -220,6 +236,7 @@ class Socket final : public Description, public Handler {
   bool releasing_ = false;
   std::atomic<bool> wanted_{false};  // By a child of vfork().
   bool left_share_ = false;
+  bool kernel_tells_end_ = false;  // The peer learns of the close when the last holder has closed.
   bool closed_ = false;
   bool aborting_ = false;
   os::Fd kept_;  // The kernel's socket, after the program has closed it.
