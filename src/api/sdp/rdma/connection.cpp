@@ -185,7 +185,8 @@ void Connection::on_completion(const ibv_wc& completion) {
     if (completion.wr_id % 2 == 0) return stream_->handle_completion();
     if (state_ == State::kConnecting) {
       if (record_.role == Role::kClient) throw Violation("the server sent the first message");
-      rdma_notify(id_.get(), IBV_EVENT_COMM_EST);  // The message has overtaken the RTU.
+      // The message has overtaken the RTU. With rdma_notify(), our DREQ could do so too, and be
+      // dropped.
       state_ = State::kOpen;
     }
     stream_->handle_receive(completion.byte_len);
