@@ -11,8 +11,14 @@ namespace {
 
 using Verb = broker::EndpointAction::Verb;
 
+// A peer may give up at any moment, which is no mistake of this program's.
+void refuse_if_over(const Id& id) {
+  if (id.is_in(cm::State::kClosed)) os::fail_quietly(EINVAL, "the peer has given up");
+}
+
 Id& id_in_state(Manager& manager, rdma_cm_id* id, cm::State state, const char* otherwise) {
   Id& found = manager.id(id);
+  refuse_if_over(found);
   if (!found.is_in(state)) os::fail(EINVAL, "{}", otherwise);
   return found;
 }
@@ -22,6 +28,7 @@ constexpr const char* kNoRequest = "the id has no request to answer: the peer ma
 void reject_request(rdma_cm_id* id, uint16_t reason, const void* data, size_t size) {
   const Locked manager;
   Id& rejected = manager->id(id);
+  refuse_if_over(rejected);
   if (!rejected.connection || !rejected.connection->is_handshaking() ||
       (rejected.is_datagram() && rejected.connection->active)) {
     os::fail(EINVAL, "{}", kNoRequest);

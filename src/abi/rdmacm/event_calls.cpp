@@ -74,7 +74,7 @@ void finish_connecting(Event& event) {
     for (Transition& step : ascent) step.apply_to(id->qp);
     const Locked manager;
     Id& caller = manager->id(id);
-    if (!caller.is_in(cm::State::kReplyReceived)) os::fail(EINVAL, "the peer has given up");
+    if (!caller.is_in(cm::State::kReplyReceived)) os::fail_quietly(EINVAL, "the peer has given up");
     manager->act(caller, broker::EndpointAction::Verb::kConfirm, cm::State::kEstablished);
   });
   event.set_type(error == 0 ? RDMA_CM_EVENT_ESTABLISHED : RDMA_CM_EVENT_CONNECT_ERROR);

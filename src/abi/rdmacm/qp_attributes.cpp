@@ -67,7 +67,8 @@ Transition choose_transition(ibv_qp_state state, const Id& id, const Device& dev
     return datagram_ascent()[state == IBV_QPS_RTS ? 2 : state == IBV_QPS_RTR ? 1 : 0];
   }
   if (!id.connection) return initial_transition(0);
-  if (id.connection->state > cm::State::kEstablished) os::fail(EINVAL, "the connection is over");
+  if (id.connection->state > cm::State::kEstablished)
+    os::fail_quietly(EINVAL, "the connection is over");
 
   const Terms terms = terms_of(*id.connection, reply, device);
   if (state == IBV_QPS_INIT) {

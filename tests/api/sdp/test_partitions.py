@@ -1,8 +1,10 @@
 """Socket programs in virtual partitions, on a host whose network must see none of it."""
 
+import dataclasses
 import json
 import signal
 import textwrap
+import uuid
 from pathlib import Path
 
 import pytest
@@ -55,7 +57,7 @@ def cluster(sandbox, hosts):
         return counters["kernel"]
 
     before = unroutable()
-    made = Cluster(sandbox, hosts[0])
+    made = Cluster(sandbox, dataclasses.replace(hosts[0], name=uuid.uuid4().hex))  # In a new fabric.
     yield made
     assert not made.expects_no_lookups or unroutable() == before
 
@@ -156,11 +158,11 @@ def test_a_cut_ends_connections_and_healing_lets_new_ones_through(cluster):
         sock.send(b"across the cut")
         assert error_of(sock.recv, 1) == errno.ECONNRESET
         assert error_of(socket.create_connection, address) == errno.EHOSTUNREACH
-        print("failed")
+        print("cannot reconnect")
         signal.sigwait([signal.SIGUSR1])
         socket.create_connection(address).send(b"healed")
     """)
-    for sign, verb in ("connected", "cut"), ("failed", "heal"):
+    for sign, verb in ("connected", "cut"), ("cannot reconnect", "heal"):
         client.wait_for_output(sign)
         cluster.weft("fault", verb, "a", "b")
         client.send_signal(signal.SIGUSR1)

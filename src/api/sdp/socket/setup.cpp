@@ -268,7 +268,9 @@ void Socket::welcome(Request request) {
     schedule(hold_ends_, {});
   } catch (const std::exception& error) {
     report(Severity::kSummary, error.what());
-    give_up(Fallback::kNoResources);
+    // The client may have closed, and then the kernel is about to say so.
+    connection_.reset();
+    stand_in_ ? enter(Phase::kAccepted, kHandshakeLimit) : give_up(Fallback::kNoResources);
   }
   update();
 }
