@@ -46,11 +46,17 @@ class Premises {
   std::optional<fabric::Home> home_;
 };
 
-// Such a request would have the broker open whichever interface and capture file it names. The
-// target for option values parses its settings.
-bool joins_network(std::span<const std::byte> request) {
-  return request.size() >= sizeof(RequestType) &&
-         Reader(request).read<RequestType>() == RequestType::kJoinNetwork;
+// The broker trusts its user, and opens whichever interface or capture file a request names. So
+// such requests must never reach it from here. The target for option values parses their settings.
+bool names_file_or_interface(std::span<const std::byte> bytes) try {
+  Reader request(bytes);
+  switch (request.read<RequestHeader>().type) {
+    case RequestType::kJoinNetwork: return true;
+    case RequestType::kAttachCm: return !request.read<AttachCm>().capture_file.empty();
+    default: return false;
+  }
+} catch (const os::Error&) {
+  return false;  // It is cut short.
 }
 
 class World {
@@ -60,7 +66,7 @@ class World {
     const auto request = std::as_bytes(step.data);
     if (step.action<Action>() == Action::kHangUp) {
       client = {};
-    } else if (!joins_network(request)) {
+    } else if (!names_file_or_interface(request)) {
       send(client, request, step.action<Action>() == Action::kRequestWithSocket);
     }
     server_.serve_once(os::Time{});
@@ -137,7 +143,7 @@ Seed bytes_of(const Request& request) {
 Script members() {
   Script script;
   for (const unsigned client : {0, 1}) {
-    script.add(Action::kRequest, client, bytes_of(Hello{ClientId{client}, "seed"}))
+    script.add(Action::kRequest, client, bytes_of(Hello{ClientId{client}, "seed", fabric::kHost}))
         .add(Action::kRequestWithSocket, client, bytes_of(AttachCm{}));
   }
   return script;
@@ -162,6 +168,7 @@ std::vector<Seed> seeds() {
           .add(kRequest, 0, bytes_of(AllocateQpnBlock{}))
           .add(kRequest, 0, bytes_of(ChangeMembership{group, true}))
           .add(kRequest, 1, bytes_of(ListMembers{group}))
+          .add(kRequest, 2, bytes_of(ReloadTopology{}))
           .add(kRequest, 2, bytes_of(FindNode{FindNode::By::kQpnBlock, 5})),
       members()
           .add(kRequest, 0, bytes_of(Bind{first, port}))
