@@ -156,7 +156,11 @@ void serve_by_verbs(const Listener& listener, Ledger& ledger) {
   if (!await_caller(listener.id.channel->fd, ledger)) return;
   CmId end = listener.id.take_request();
   set_patience(end, ledger);
-  end.create_qp();
+  try {
+    end.create_qp();
+  } catch (const std::runtime_error& error) {  // As on Linux, a withdrawn request gets no QP.
+    return require(ledger.one_end_is_killed, error.what());
+  }
   const Bytes inbox = end.side.allocate(kLanes * kLaneBytes);
   ledger.target = end.side.allocate(kLanes * kLaneBytes);
   ledger.counter = end.side.memory.first(8);
