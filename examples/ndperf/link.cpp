@@ -36,6 +36,10 @@ void fail(HRESULT status, const char* action) {
   if (status == ND_CONNECTION_REFUSED) meaning = ": no server is listening there";
   if (status == ND_INVALID_ADDRESS) meaning = ": no RDMA device has that address";
   if (status == ND_SHARING_VIOLATION) meaning = ": the port is in use";
+  if (status == ND_NETWORK_UNREACHABLE || status == ND_HOST_UNREACHABLE)
+    meaning = ": no way leads there";
+  if (status == ND_IO_TIMEOUT) meaning = ": the peer does not answer";
+  if (status == ND_DEVICE_REMOVED) meaning = ": the device has been removed";
   if (status == ND_CANCELED) meaning = ": the connection has ended";
   throw std::runtime_error(std::string("cannot ") + action + meaning + " (" + code + ")");
 }

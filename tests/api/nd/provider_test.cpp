@@ -10,22 +10,6 @@ using NdProvider = ApiTest;
 static_assert(sizeof(ND2_ADAPTER_INFO) == 96 && sizeof(ND2_RESULT) == 32 && sizeof(ND2_SGE) == 16);
 static_assert(sizeof(ND_MW_DESCRIPTOR) == 20 && sizeof(OVERLAPPED) == 32 && sizeof(ULONG) == 4);
 
-static std::vector<SocketAddress> listed_addresses(DWORD flags) {
-  SIZE_T size = 0;
-  if (NdQueryAddressList(flags, nullptr, &size) == ND_SUCCESS && size == 0) return {};
-  std::vector<char> buffer(size);
-  auto* list = reinterpret_cast<SOCKET_ADDRESS_LIST*>(buffer.data());
-  SIZE_T one_short = size - 1;
-  EXPECT_STATUS(NdQueryAddressList(flags, list, &one_short), ND_BUFFER_OVERFLOW);
-  EXPECT_EQ(one_short, size);
-  MUST(NdQueryAddressList(flags, list, &size));
-  std::vector<SocketAddress> addresses;
-  for (const SOCKET_ADDRESS& entry : std::span(&list->Address[0], list->iAddressCount)) {
-    addresses.push_back(SocketAddress::checked(entry.lpSockaddr, entry.iSockaddrLength));
-  }
-  return addresses;
-}
-
 TEST(NdStartupCount, CallsNeedAStartupThatIsStillInForce) {
   const SocketAddress own = own_address();
   SIZE_T size = 0;

@@ -197,7 +197,7 @@ TEST_P(NdStates, ReleasingTheQueuePairEndsWhatUsesIt) {
 TEST_P(NdStates, DeviceRemovalEndsRequests) {
   Scene scene(state);
   if (state == kConnected) scene.pending = START(scene->NotifyDisconnect(op));
-  raise_device_event(IBV_EVENT_DEVICE_FATAL);
+  remove_device();
   if (scene.pending) {
     EXPECT_STATUS(scene.pending->status(), ND_DEVICE_REMOVED);
   }

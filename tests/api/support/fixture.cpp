@@ -13,6 +13,11 @@ namespace {
 std::mutex ops_mutex;
 std::deque<Op> ops;
 
+int with_control_lock(int (*call)()) {
+  const api::ControlLock lock;
+  return call();
+}
+
 bool is_pending(HRESULT status) { return status == ND_PENDING || status == WV_IO_PENDING; }
 
 }  // namespace
@@ -49,7 +54,8 @@ SocketAddress own_address(int family) {
   }();
   for (const api::ServedAddress& entry : served) {
     const os::IpAddress ip = entry.address.ip();
-    const bool suits = getenv("WEFT_NET") != nullptr ? !ip.is_loopback() && !ip.is_link_local()
+    const bool suits = getenv("WEFT_NET") || getenv("WEFT_PARTITION")
+                           ? !ip.is_loopback() && !ip.is_link_local()
                        : api::provider().kind == api::ProviderKind::kSoft ? ip.is_loopback()
                                                                           : !ip.is_link_local();
     if (entry.address.family() == family && suits) return entry.address;
@@ -96,12 +102,28 @@ void raise_device_event(ibv_event_type type) {
   side.connector->CancelOverlappedRequests();
 }
 
+void run_weft(const std::string& arguments) {
+  if (system(("weft " + arguments).c_str()) != 0)
+    throw std::runtime_error("weft " + arguments + " failed");
+}
+
+void remove_device() {
+  const char* partition = getenv("WEFT_PARTITION");
+  if (!partition) return raise_device_event(IBV_EVENT_DEVICE_FATAL);
+  NdSide side;
+  Op* notified = START(side.cq->Notify(ND_CQ_NOTIFY_ERRORS, op));
+  run_weft(os::format("fault remove {}", partition));
+  EXPECT_STATUS(notified->wait(), ND_DEVICE_REMOVED);
+  side.connector->CancelOverlappedRequests();  // Waits for the control lock, as above.
+  run_weft(os::format("fault restore {}", partition));
+}
+
 ApiTest::ApiTest() { MUST(NdStartup()); }
 
 ApiTest::~ApiTest() {
   EXPECT_STATUS(NdCleanup(), ND_SUCCESS);
   EXPECT_STATUS(DllCanUnloadNow(), S_OK);
-  EXPECT_NO_THROW(wait_until([] { return count_open_devices() == 0; }));
+  EXPECT_EQ(with_control_lock(count_open_devices), 0);
   reset_doubles();
   for (Op& op : ops) EXPECT_NE(op.status(), ND_PENDING) << "a request never completed";
   ops.clear();

@@ -85,8 +85,15 @@ struct Foreign final : IUnknown {
   ULONG Release() override { return 1; }
 };
 
+// Runs the command that is on the PATH.
+void run_weft(const std::string& arguments);
+
 // Makes the device of own_address() raise an asynchronous event.
 void raise_device_event(ibv_event_type type);
+
+// Returns once the APIs know. In a virtual partition, `weft fault` removes the device and then puts
+// a new one in its place; elsewhere a double raises the event.
+void remove_device();
 
 // Also checks that a test leaves no object alive and no device open.
 class ApiTest : public testing::Test {

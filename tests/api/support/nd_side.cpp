@@ -150,6 +150,22 @@ void NdPair::expect_traffic() {
   }
 }
 
+std::vector<SocketAddress> listed_addresses(DWORD flags) {
+  SIZE_T size = 0;
+  if (NdQueryAddressList(flags, nullptr, &size) == ND_SUCCESS && size == 0) return {};
+  std::vector<char> buffer(size);
+  auto* list = reinterpret_cast<SOCKET_ADDRESS_LIST*>(buffer.data());
+  SIZE_T one_short = size - 1;
+  EXPECT_STATUS(NdQueryAddressList(flags, list, &one_short), ND_BUFFER_OVERFLOW);
+  EXPECT_EQ(one_short, size);
+  MUST(NdQueryAddressList(flags, list, &size));
+  std::vector<SocketAddress> addresses;
+  for (const SOCKET_ADDRESS& entry : std::span(&list->Address[0], list->iAddressCount)) {
+    addresses.push_back(SocketAddress::checked(entry.lpSockaddr, entry.iSockaddrLength));
+  }
+  return addresses;
+}
+
 std::string padded(std::string_view text, size_t size) {
   std::string result(text);
   result.resize(size);

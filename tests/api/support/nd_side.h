@@ -87,6 +87,9 @@ struct NdPair {
   Op* accepting = nullptr;
 };
 
+// What NdQueryAddressList gives.
+std::vector<SocketAddress> listed_addresses(DWORD flags);
+
 // `text` as the wire pads it.
 std::string padded(std::string_view text, size_t size);
 

@@ -204,7 +204,7 @@ TEST_P(WvStates, ReleasingEndsRequests) {
 
 TEST_P(WvStates, DeviceRemovalEndsRequests) {
   Scene scene(state);
-  raise_device_event(IBV_EVENT_DEVICE_FATAL);
+  remove_device();
   if (scene.pending) {
     EXPECT_STATUS(scene.pending->status(), WV_DEVICE_REMOVED);
   }

@@ -65,7 +65,7 @@ TEST_F(WvDevice, ReportsPortEventsAndRemoval) {
   MUST(device->CancelOverlappedRequests());
   EXPECT_STATUS(waiting->status(), WV_CANCELLED);
   waiting = START(device->Notify(1, op, &flags));
-  raise_device_event(IBV_EVENT_DEVICE_FATAL);
+  remove_device();
   EXPECT_STATUS(waiting->wait(), WV_DEVICE_REMOVED);
   EXPECT_EQ(flags, DWORD{WV_EVENT_ERROR});
 }

@@ -11,6 +11,53 @@
 #include "os/interfaces.h"
 
 namespace weft::api {
+namespace {
+
+// weft's own device, if that is the provider's. In a virtual partition it has other addresses than
+// the host, and no loopback.
+std::shared_ptr<Device> soft_device() {
+  if (!provider().libraries || provider().kind != ProviderKind::kSoft) return nullptr;
+  const std::vector<__be64> guids = Device::guids();
+  return guids.empty() ? nullptr : Device::open(guids.front());
+}
+
+bool has_loopback(const Device& device) {
+  return std::ranges::any_of(device.addresses(), &os::IpAddress::is_loopback);
+}
+
+SocketAddress socket_address_of(const os::InterfaceAddress& entry) {
+  sockaddr_storage storage = entry.address.to_sockaddr(0);
+  if (storage.ss_family == AF_INET6 && entry.address.is_link_local()) {
+    reinterpret_cast<sockaddr_in6&>(storage).sin6_scope_id = entry.interface_index;
+  }
+  return SocketAddress::checked(reinterpret_cast<sockaddr*>(&storage));
+}
+
+// Connecting a datagram socket sends nothing.
+std::optional<SocketAddress> source_by_host_routing(const SocketAddress& remote) {
+  const os::Fd probe(
+      os::check(socket(remote.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0), "create a socket"));
+  constexpr uint16_t kAnyPort = 9;
+  if (connect(probe.get(), remote.with_port(htons(kAnyPort)).get(),
+              static_cast<socklen_t>(remote.size())) != 0) {
+    return std::nullopt;
+  }
+  sockaddr_storage local{};
+  socklen_t size = sizeof local;
+  os::check(getsockname(probe.get(), reinterpret_cast<sockaddr*>(&local), &size),
+            "read a socket's address");
+  return SocketAddress::checked(reinterpret_cast<sockaddr*>(&local), size);
+}
+
+// Only weft's rdma_cm answers at once, and without asking the network.
+std::optional<SocketAddress> source_by_soft_device(const SocketAddress& remote) {
+  const CmId id = create_cm_id(nullptr, nullptr, RDMA_PS_TCP);
+  if (rdma_resolve_addr(id.get(), nullptr, remote.get(), kResolveTimeoutMs) != 0)
+    return std::nullopt;
+  return SocketAddress::checked(rdma_get_local_addr(id.get()));
+}
+
+}  // namespace
 
 std::optional<SocketAddress> SocketAddress::from(const sockaddr* address, size_t size) {
   if (!address || size < sizeof address->sa_family) return std::nullopt;
@@ -44,23 +91,26 @@ std::optional<DevicePort> locate(const SocketAddress& local) {
   }
   const CmId id = open_cm_id(nullptr, RDMA_PS_TCP);
   if (rdma_bind_addr(id.get(), local.with_port(0).get()) != 0) return std::nullopt;
-  if (id->verbs && !is_supported(*id->verbs->device)) return std::nullopt;
-  if (id->verbs) return device_port_of(*id);
   // rdma_cm binds a loopback address to no device. Only weft's own can carry its traffic.
-  if (provider().kind != ProviderKind::kSoft || !local.ip().is_loopback()) return std::nullopt;
-  const std::vector<__be64> guids = Device::guids();
-  if (guids.empty()) return std::nullopt;
-  return DevicePort{guids.front(), 1, 0xffff};
+  if (const auto soft = local.ip().is_loopback() ? soft_device() : nullptr) {
+    return has_loopback(*soft) ? std::optional(DevicePort{soft->guid(), 1, 0xffff}) : std::nullopt;
+  }
+  if (!id->verbs || !is_supported(*id->verbs->device)) return std::nullopt;
+  return device_port_of(*id);
 }
 
 std::vector<ServedAddress> served_addresses() {
-  std::vector<ServedAddress> served;
-  for (const os::InterfaceAddress& candidate : os::host_addresses()) {
-    sockaddr_storage storage = candidate.address.to_sockaddr(0);
-    if (storage.ss_family == AF_INET6 && candidate.address.is_link_local()) {
-      reinterpret_cast<sockaddr_in6&>(storage).sin6_scope_id = candidate.interface_index;
+  std::vector<os::InterfaceAddress> candidates = os::host_addresses();
+  const auto soft = soft_device();
+  if (provider().kind == ProviderKind::kSoft && !soft) return {};
+  for (const os::IpAddress& gid : soft ? soft->addresses() : std::vector<os::IpAddress>()) {
+    if (!std::ranges::count(candidates, gid, &os::InterfaceAddress::address)) {
+      candidates.push_back({gid});
     }
-    const auto address = SocketAddress::checked(reinterpret_cast<sockaddr*>(&storage));
+  }
+  std::vector<ServedAddress> served;
+  for (const os::InterfaceAddress& candidate : candidates) {
+    const SocketAddress address = socket_address_of(candidate);
     if (const auto device = locate(address)) served.push_back({address, *device});
   }
   // Programs take the first address, and offer it to peers on other hosts.
@@ -70,21 +120,12 @@ std::vector<ServedAddress> served_addresses() {
   return served;
 }
 
-// Connecting a datagram socket sends nothing.
+// The host knows nothing of virtual partitions, nor that weft's loopback is never down.
 SocketAddress route_source(const SocketAddress& remote) {
-  // weft's device has 127.0.0.1 even where the loopback interface is down.
-  if (remote.ip() == os::IpAddress::loopback_v4()) return remote.with_port(0);
-  const os::Fd probe(
-      os::check(socket(remote.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0), "create a socket"));
-  constexpr uint16_t kAnyPort = 9;
-  require(connect(probe.get(), remote.with_port(htons(kAnyPort)).get(),
-                  static_cast<socklen_t>(remote.size())) == 0,
-          STATUS_NETWORK_UNREACHABLE, "the host has no route to that address");
-  sockaddr_storage local{};
-  socklen_t size = sizeof local;
-  os::check(getsockname(probe.get(), reinterpret_cast<sockaddr*>(&local), &size),
-            "read a socket's address");
-  return SocketAddress::checked(reinterpret_cast<sockaddr*>(&local), size).with_port(0);
+  std::optional<SocketAddress> source = source_by_host_routing(remote);
+  if (!(source && locate(*source)) && soft_device()) source = source_by_soft_device(remote);
+  require(source.has_value(), STATUS_NETWORK_UNREACHABLE, "there is no route to that address");
+  return source->with_port(0);
 }
 
 }  // namespace weft::api

@@ -52,7 +52,7 @@ struct ServedAddress {
 std::optional<DevicePort> locate(const SocketAddress& local);
 std::vector<ServedAddress> served_addresses();
 
-// The local address from which the host's routing reaches `remote`.
+// The local address from which `remote` is reached. Needs the control lock.
 SocketAddress route_source(const SocketAddress& remote);
 
 }  // namespace weft::api

@@ -33,6 +33,7 @@ bool nothing_to_read() { return errno == EAGAIN || errno == EINTR; }
 
 bool read_completion_event(CompletionChannel& channel) {
   const std::lock_guard lock(channel.mutex);
+  if (!channel.channel) return false;
   ibv_cq* cq = nullptr;
   void* client = nullptr;
   if (ibv_get_cq_event(channel.channel.get(), &cq, &client) != 0) return nothing_to_read();
@@ -86,6 +87,17 @@ Device::Device(ibv_device* device, __be64 guid) : context_(ibv_open_device(devic
   make_nonblocking(context_->async_fd);
 }
 
+// A reactor may still be looking at a channel, but must not be left to close the device: the
+// program may exit first.
+Device::~Device() {
+  for (const auto& [processor, channel] : channels_) {
+    if (!channel) continue;
+    const std::lock_guard lock(channel->mutex);
+    channel->watch.reset();
+    channel->channel.reset();
+  }
+}
+
 ibv_port_attr Device::query_port(uint8_t port) const {
   require_present();
   require(port >= 1 && port <= attributes_.phys_port_cnt, STATUS_INVALID_PARAMETER,
@@ -93,6 +105,21 @@ ibv_port_attr Device::query_port(uint8_t port) const {
   ibv_port_attr attributes{};
   check_verb(ibv_query_port(context(), port, &attributes), "query a port");
   return attributes;
+}
+
+std::vector<os::IpAddress> Device::addresses() const {
+  std::vector<os::IpAddress> found;
+  for (uint8_t port = 1; port <= attributes_.phys_port_cnt; ++port) {
+    const ibv_port_attr link = query_port(port);
+    if (link.link_layer != IBV_LINK_LAYER_ETHERNET) continue;
+    for (int index = 0; index < link.gid_tbl_len; ++index) {
+      ibv_gid gid{};
+      ibv_query_gid(context(), port, index, &gid);
+      const auto address = os::IpAddress::from_bytes(gid.raw);
+      if (!address.is_any()) found.push_back(address);
+    }
+  }
+  return found;
 }
 
 bool Device::has_windows() const {
@@ -115,15 +142,14 @@ const Device::Probed& Device::probe() {
 }
 
 CompletionChannel& Device::channel(Processor processor) {
-  std::unique_ptr<CompletionChannel>& known = channels_[processor];
+  std::shared_ptr<CompletionChannel>& known = channels_[processor];
   if (known) return *known;
-  auto fresh = std::make_unique<CompletionChannel>();
+  auto fresh = std::make_shared<CompletionChannel>();
   fresh->channel = create_comp_channel(context());
-  fresh->watch.emplace(Reactor::on(processor), fresh->channel->fd,
-                       [weak = weak_from_this(), channel = fresh.get()] {
-                         const auto self = weak.lock();
-                         return self && read_completion_event(*channel);
-                       });
+  fresh->watch.emplace(Reactor::on(processor), fresh->channel->fd, [weak = std::weak_ptr(fresh)] {
+    const auto channel = weak.lock();
+    return channel && read_completion_event(*channel);
+  });
   known = std::move(fresh);
   return *known;
 }

@@ -9,6 +9,7 @@
 
 #include "api/common/com/reactor.h"
 #include "api/common/verbs.h"
+#include "os/address.h"
 
 namespace weft::api {
 
@@ -53,11 +54,14 @@ class Device : public std::enable_shared_from_this<Device> {
   // Null if there is no such device.
   static std::shared_ptr<Device> open(__be64 guid);
   Device(ibv_device* device, __be64 guid);
+  ~Device();
 
   ibv_context* context() const { return context_.get(); }
   __be64 guid() const { return guid_; }
   const ibv_device_attr& attributes() const { return attributes_; }
   ibv_port_attr query_port(uint8_t port) const;
+  // The addresses in its GID tables, if they hold addresses.
+  std::vector<os::IpAddress> addresses() const;
   bool has_windows() const;
   uint32_t max_inline_data() { return probe().max_inline_data; }
   bool can_resize_cq() { return probe().can_resize_cq; }
@@ -90,7 +94,7 @@ class Device : public std::enable_shared_from_this<Device> {
   std::optional<Probed> probed_;
   std::atomic<bool> removed_ = false;
   std::set<DeviceClient*> clients_;
-  std::map<Processor, std::unique_ptr<CompletionChannel>> channels_;
+  std::map<Processor, std::shared_ptr<CompletionChannel>> channels_;
   std::optional<Reactor::Watch> async_watch_;
 };
 
