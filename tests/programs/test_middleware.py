@@ -33,6 +33,16 @@ def test_ucx(sandbox, traffic, one_host, transport, test, size, native_operation
         assert traffic.operations[native_operation] >= 50
 
 
+@pytest.mark.parametrize("test", ["fadd", "cswap"])
+def test_ucx_device_atomics(sandbox, traffic, one_host, test):
+    """UCX's upper layer makes atomics out of sends, unless the device has mlx5's bitwise ones too."""
+    port = sandbox.free_port()
+    sandbox.pair(f"ucx_perftest -p {port}",
+                 f"ucx_perftest 127.0.0.1 -p {port} -t {test} -x rc_verbs -d weft0:1 -s 8 -n 50 -w 2",
+                 port, hosts=one_host, env=traffic.env)
+    assert traffic.operations["atomics"] >= 50
+
+
 @pytest.mark.parametrize("size", [64, 1 << 20])
 @pytest.mark.parametrize("endpoint", ["msg", "rdm"])
 def test_libfabric(sandbox, traffic, one_host, endpoint, size):
