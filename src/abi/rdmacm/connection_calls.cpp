@@ -135,6 +135,7 @@ WEFT_EXPORT int rdma_establish(rdma_cm_id* id) {
   return abi::minus_one_on_error(__func__, [&] {
     const Locked manager;
     Id& caller = id_without_qp(*manager, id);
+    refuse_if_over(caller);
     if (!caller.is_in(cm::State::kReplyReceived)) os::fail(EINVAL, "there is no reply to confirm");
     manager->act(caller, Verb::kConfirm, cm::State::kEstablished);
   });

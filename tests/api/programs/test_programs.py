@@ -25,6 +25,19 @@ def test_example_under_weft_run(sandbox):
     assert "runs under 'weft run'" in hello(sandbox, "nd2", flags="", WEFT_LOG="info").finish()
 
 
+@pytest.mark.parametrize("api", ["nd1", "nd2", "winverbs"])
+def test_example_passes_strict_in_silence(sandbox, api):
+    assert re.fullmatch(r"hello, .*\n", hello(sandbox, api, flags="--strict").finish())
+
+
+def test_correct_calls_pass_strict_in_silence(sandbox):
+    """These cases meet refusals, peers that give up and full queues, but make no mistake."""
+    cases = ("Each/Pairings.*:Each/*States.*:NdConnect.*:NdSharedQueue.*:NdEvents.Withdrawn*"
+             ":*.OpensReadOnlyMemoryToo/*:-*.DeviceRemoval*")
+    program = sandbox.stage("tests/api_tests")
+    assert "weft:" not in sandbox.run(f"{program} --gtest_brief=1 --gtest_filter={cases}", flags="--strict")
+
+
 def test_example_that_also_links_the_systems_libraries(sandbox):
     program = hello(sandbox, "nd2", LD_PRELOAD="libibverbs.so.1 librdmacm.so.1", **SOFT)
     assert program.finish() == "hello, NetworkDirect 2\n"
@@ -61,6 +74,15 @@ def test_ndperf(sandbox, verb, figure, size, iterations, unit):
                              f"ndperf {verb} {figure} 127.0.0.1 {port} {size} {iterations}",
                              port, "rdma", flags=None, env=SOFT)
     assert re.match(rf"{verb}, {size} bytes, {iterations} iterations: [\d.]+ {unit}", client.output)
+
+
+@pytest.mark.parametrize("verb", ["send", "write", "read"])
+@pytest.mark.parametrize("figure", ["latency", "bandwidth"])
+def test_ndperf_passes_strict_in_silence(sandbox, verb, figure):
+    port = sandbox.free_port()
+    for side in sandbox.pair(f"ndperf serve 127.0.0.1 {port}", f"ndperf {verb} {figure} 127.0.0.1 {port} 1000 30",
+                             port, "rdma", flags="--strict"):
+        assert "weft:" not in side.output
 
 
 def test_ndperf_notices_that_its_peer_has_died(sandbox):

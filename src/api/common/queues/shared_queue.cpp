@@ -44,6 +44,7 @@ HRESULT SharedQueue::post(uint64_t context, std::span<ibv_sge> buffers) {
   if (buffers.size() > max_sge_) return STATUS_DATA_OVERRUN;
   if (!buffers.empty() && !buffers.data()) return STATUS_INVALID_PARAMETER;
   const std::lock_guard lock(slots_lock_);
+  if (slots_.size() - free_slots_.size() >= depth_) return STATUS_NO_MORE_ENTRIES;
   if (free_slots_.empty()) {
     const HRESULT grown = guarded("post a receive", [&] {
       // Room for every slot, so that recycle() never allocates.
