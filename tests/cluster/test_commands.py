@@ -1,0 +1,216 @@
+"""weft partition, fault, explain and top, and what --strict does to `weft run`."""
+
+import json
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from harness import wait_until
+
+VERSION_1 = """weft-partitions 1
+down host
+partition a
+address a 10.9.0.1
+address a fd09::1
+cap a 125000000
+partition b
+removed b
+cut a b
+"""
+
+
+def state(weft):
+    return (json.loads(weft("partition list --json"))["partitions"],
+            {key: value for key, value in json.loads(weft("fault list --json")).items()
+             if key != "fabric"})
+
+
+VERSION_1_STATE = (
+    [{"name": "a", "addresses": ["10.9.0.1", "fd09::1"], "xmit_cap_bytes_per_second": 125000000,
+      "pids": []},
+     {"name": "b", "addresses": [], "xmit_cap_bytes_per_second": None, "pids": []}],
+    {"cuts": [["a", "b"]], "ports_down": ["host"], "devices_removed": ["b"]})
+
+
+@pytest.fixture
+def file(sandbox):
+    return Path(sandbox.environment["WEFT_RUNTIME_DIR"],
+                sandbox.environment["WEFT_FABRIC"] + ".partitions")
+
+
+def test_partitions_are_kept_in_a_file(weft, file):
+    weft("partition create A --address 10.9.0.1 --xmit-cap 1Gbit")
+    weft("partition bind a fd09::1")
+    weft("partition bind a fd09::1")
+    for command in "partition create b", "fault cut b a", "fault down host", "fault remove b":
+        weft(command)
+    assert file.read_text() == VERSION_1
+    assert state(weft) == VERSION_1_STATE
+    assert re.search(r"^a +0 +1Gbit/s +10.9.0.1 fd09::1$", weft("partition list"), re.M)
+    assert len(weft("fault list").splitlines()) == 3
+
+    for command in "fault clear", "partition delete a", "partition delete b":
+        weft(command)
+    assert not list(file.parent.glob(file.stem + ".*"))
+
+
+@pytest.mark.parametrize("saved", [
+    VERSION_1, VERSION_1.replace("\n", "\r\n"), "\ufeff" + VERSION_1, VERSION_1.upper(),
+    VERSION_1.replace("\n", "  # a note\n\n\t"), VERSION_1.strip()])
+def test_version_1_opens_however_it_was_saved(weft, file, saved):
+    file.write_bytes(saved.encode())
+    assert state(weft) == VERSION_1_STATE
+
+
+@pytest.mark.parametrize("saved, cause", [
+    (b"weft-partitions 2\n", "line 1: it is of version 2"),
+    (VERSION_1.encode("utf-16"), "line 1: it must start with 'weft-partitions 1', in UTF-8"),
+    (b"weft-partitions 1\n\naddress z 10.9.0.1\n", "line 3: there is no partition 'z'")])
+def test_a_bad_file_is_named_and_left_alone(sandbox, weft, file, saved, cause):
+    file.write_bytes(saved)
+    assert f"{file}: {cause}" in weft("partition create c", 1)
+    assert cause in weft("run -- ibv_devinfo", 1)
+    assert file.read_bytes() == saved
+
+
+def test_changes_at_the_same_time_are_all_kept(sandbox, weft):
+    for change in [sandbox.start(f"weft partition create n{i}", flags=None) for i in range(12)]:
+        change.finish()
+    assert len(state(weft)[0]) == 12
+
+
+@pytest.mark.parametrize("words, status, form", [
+    ("partition create 'a b'", 2, "such as node1"),
+    ("partition create ../x", 2, "such as node1"),
+    ("partition create host", 2, "stands for this machine"),
+    ("partition create a", 1, "exists already"),
+    ("partition create c --address 10.9.0.1", 1, "is bound to 'a'"),
+    ("partition create c --address 10.9.0.300", 2, "such as 10.9.0.1"),
+    ("partition create c --address 127.0.0.2", 2, "such as 10.9.0.1"),
+    ("partition create c --xmit-cap 100", 2, "such as 10Gbit or 100MB/s"),
+    ("partition create c --xmit-cap 0Gbit", 2, "such as 10Gbit or 100MB/s"),
+    ("partition unbind a 10.9.0.2", 1, "is not bound to 'a'"),
+    ("partition delete c", 1, "weft partition create c --address IP"),
+    ("fault cut a a", 2, "weft fault down a"),
+    ("fault down c", 1, "there is no partition 'c'"),
+    ("fault qp seven", 2, "such as 0x4401"),
+    ("fault qp 0x4401", 1, "`weft ls` lists them"),
+    ("run --partition c -- true", 2, "there is no partition 'c'"),
+    ("run --partition a --net lo -- true", 2, "cannot go with --net"),
+    ("run --fault ibv_reg_mr -- true", 2, "as in ibv_reg_mr=3:ENOMEM"),
+    ("run --fault ibv_regmr=1 -- true", 2, "ibv_reg_mr, "),
+    ("run --fault ibv_reg_mr=1:OOPS -- true", 2, "such as ENOMEM"),
+    ("run --fault completion=1:OOPS -- true", 2, "RETRY_EXC_ERR"),
+    ("top --interval 0", 2, "such as 0.5"),
+    ("explain --last x", 2, "a whole number"),
+])
+def test_bad_input_shows_the_right_form(weft, two_nodes, words, status, form):
+    before = state(weft)
+    assert form in weft(words, status)
+    assert state(weft) == before
+
+
+@pytest.mark.parametrize("rate, bytes_per_second", [
+    ("10Gbit", 1_250_000_000), ("2.5 gbps", 312_500_000), ("800Mb/s", 10**8), ("100MB/s", 10**8),
+    ("1MiB", 2**20), ("1kbit/s", 125)])
+def test_rates(weft, rate, bytes_per_second):
+    weft(f"partition create a --xmit-cap '{rate}'")
+    assert state(weft)[0][0]["xmit_cap_bytes_per_second"] == bytes_per_second
+
+
+def test_a_stopped_program_sees_the_change_later(sandbox, weft, two_nodes):
+    watcher = sandbox.start("stdbuf -oL ibv_asyncwatch", flags="--partition a")
+    watcher.wait_for_output("async event FD")
+    assert f"pid {watcher.pid} (ibv_asyncwatch)" in weft("partition delete a", 1)
+    watcher.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, watcher.pid, os.WSTOPPED | os.WNOWAIT)
+    assert f"pid {watcher.pid} seems to be stopped" in weft("fault down a")
+    watcher.send_signal(signal.SIGCONT)
+    watcher.wait_for_output("IBV_EVENT_PORT_ERR")
+
+
+def test_partitions_outlive_the_broker(sandbox, weft, two_nodes):
+    assert "10.9.0.2" in sandbox.run("ibv_devinfo -v", flags="--partition b")
+    wait_until(lambda: not sandbox.staged_pids(), "the broker to leave")
+    assert "10.9.0.2" in sandbox.run("ibv_devinfo -v", flags="--partition b")
+
+
+def test_explain_keeps_what_was_not_logged(sandbox, weft, two_nodes):
+    assert "no failures" in weft("explain")
+    program = sandbox.stage("tests/gallery/bin/short_receive").rename(sandbox.home / "a\x1b\tb")
+    buggy = sandbox.start([program], flags="--partition b", env={"WEFT_LOG": "off"})
+    assert (buggy.wait(), buggy.output) == (1, "")
+
+    failures = json.loads(weft("explain --json"))["failures"]
+    assert [(each["pid"], each["partition"]) for each in failures] == [(buggy.pid, "b")] * 2
+    assert "the receive holds 64" in failures[0]["message"]
+    weft("fault cut a b")
+    text = weft("explain --last 1")
+    assert "\x1b" not in text and text.count(r" (a\x1b\x09b) in b") == 1
+    assert "the link between 'a' and 'b' is cut" in text
+    weft("explain --clear")
+    assert "no failures" in weft("explain")
+
+
+def test_top_shows_rates_and_queues(sandbox, weft, two_nodes):
+    sandbox.serve("rping -s -p 7000", 7000, "rdma", flags="--partition a")
+    client = sandbox.start("rping -c -a 10.9.0.1 -p 7000", flags="--partition b")
+    weft("fault down host")
+
+    def shows_traffic():
+        frame = weft("top --count 1 --interval 0.2")
+        assert "FAULT: the port of 'host' is down" in frame
+        return re.search(rf"^{client.pid} +rping +b +1 +[1-9]", frame, re.M) and re.search(
+            rf"^{client.pid} +rping +0x\w+ +RC +RTS +0x\w+ +10.9.0.1 +[1-9].* \d+/16 +\d/2 ",
+            frame, re.M)
+    client.wait_until(shows_traffic, "rates in weft top")
+
+
+def test_top_fits_a_terminal_and_leaves_it_as_it_was(sandbox, weft, two_nodes):
+    sandbox.serve("rping -s -p 7000", 7000, "rdma", flags="--partition a")
+    sandbox.start("rping -c -a 10.9.0.1 -p 7000", flags="--partition b")
+    output = sandbox.run(["/usr/bin/python3", "-c", """if True:
+        import os, pty, sys, termios
+        terminal, line = pty.openpty()
+        termios.tcsetwinsize(line, (24, 80))
+        before = termios.tcgetattr(line)
+        child = os.posix_spawnp("weft", ["weft", "top", "--interval", "0.1"], os.environ,
+                                file_actions=[(os.POSIX_SPAWN_DUP2, line, fd) for fd in (0, 1)])
+        seen = b""
+        while seen.count(b" RTS ") < 3:
+            seen += os.read(terminal, 4096)
+        os.write(terminal, b"q")
+        while not seen.endswith(b"\\x1b[?1049l"):
+            seen += os.read(terminal, 4096)
+        assert os.waitpid(child, 0)[1] == 0 and termios.tcgetattr(line) == before
+        sys.stdout.buffer.write(seen)"""], flags=None)
+    lines = re.split(r"\x1b\[[?\d;]*\w", output)
+    assert max(map(len, lines)) <= 80
+    assert any(re.match("PID +QP .* SQ +RQ +RETRY +RNR +ERR$", line) for line in lines), lines
+
+
+def test_strict_counts_the_findings_of_descendants(sandbox, weft):
+    sandbox.stage("tests/gallery/bin/leak_at_close")
+    assert "1 finding;" in weft("run --strict -- sh -c 'leak_at_close; true'", 3)
+    weft("run --strict -- sh -c 'leak_at_close; exit 7'", 7)
+    weft("run --strict -- sh -c 'weft run -- leak_at_close; true'", 3)
+    weft("run --strict -- no-such-program", 127)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_strict_passes_signals_on(sandbox, number):
+    run = sandbox.start(["sh", "-c", "echo pid $$; exec sleep 1000"], flags="--strict")
+    run.wait_for_output("\n")
+    status = Path(f"/proc/{run.output.split()[1]}/status")
+    run.send_signal(number)
+    assert run.wait() == -number
+
+    def has_ended():
+        try:
+            return "zombie" in status.read_text()
+        except OSError:
+            return True
+    wait_until(has_ended, "the program to end")

@@ -1,0 +1,13 @@
+// hangs
+// says: ibv_destroy_cq in pid * is waiting for 1 event(s) to be acknowledged
+#include "rig.h"
+
+void run(void) {
+  connect_both();
+  ibv_req_notify_cq(a.cq, 0);
+  perform(request(IBV_WR_RDMA_WRITE, 64));
+  struct ibv_cq* cq = NULL;
+  void* unused = NULL;
+  require(ibv_get_cq_event(a.channel, &cq, &unused) == 0);
+  if (mended) ibv_ack_cq_events(cq, 1);
+}

@@ -1,0 +1,9 @@
+// flags: --strict
+// says: strict [leak] pid * exits without destroying 2 QPs, 2 CQs, 2 completion channels, 2 memory
+#include <stdlib.h>
+
+#include "rig.h"
+
+void run(void) {
+  if (!mended) exit(0);
+}
