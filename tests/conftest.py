@@ -10,6 +10,7 @@ from harness import Network, Sandbox, Traffic
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default=Path(__file__).parent.parent / "build",
                      help="weft's build tree")
+    parser.addoption("--audit", action="store_true", help="run tests/programs with --strict's checks")
 
 
 @pytest.fixture(scope="session")

@@ -24,6 +24,12 @@ class Connection {
   virtual void transmit() = 0;
 };
 
+// What a transport has done to let peers reach a region's pages by themselves.
+struct ExposedPages {
+  std::shared_ptr<void> lease;  // The region keeps this while it lasts.
+  uint32_t shared_file = 0;     // For its Grant.
+};
+
 // Holds requests back, to keep to a transmit cap.
 class Pacing {
  public:
@@ -58,10 +64,8 @@ class Host {
   virtual void join_multicast(const os::IpAddress& group) = 0;
   virtual void leave_multicast(const os::IpAddress& group) = 0;
 
-  // A region that peers may use is being registered, and will keep the result while it lasts.
-  virtual std::shared_ptr<void> expose_pages(uint64_t /*address*/, uint64_t /*length*/) {
-    return nullptr;
-  }
+  // A region that peers may use is being registered.
+  virtual ExposedPages expose_pages(uint64_t /*address*/, uint64_t /*length*/) { return {}; }
 
   // Peers may use the published tables by themselves. These return once none is still acting on a
   // key, or through a QP, that has just been withdrawn from them.

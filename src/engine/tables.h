@@ -21,9 +21,10 @@ class Object;
 // What a key allows.
 struct Grant {
   uint32_t domain = 0;
-  uint32_t rights = 0;    // ibv_access_flags, and kLocalRead.
-  uint32_t only_qpn = 0;  // The QP that a type 2 window is bound through, else 0.
-  uint64_t start = 0;     // As work requests name it.
+  uint32_t rights = 0;       // ibv_access_flags, and kLocalRead.
+  uint32_t only_qpn = 0;     // The QP that a type 2 window is bound through, else 0.
+  uint32_t shared_file = 0;  // If not 0, the transport's name for the file that holds the pages.
+  uint64_t start = 0;        // As work requests name it.
   uint64_t length = 0;
   uint64_t host_address = 0;  // Where `start` is in the owner's address space.
 };

@@ -28,18 +28,27 @@ Fd create_shared_memory(const char* name, size_t bytes) {
   return memory;
 }
 
-Mapping::Mapping(const Fd& memory, size_t bytes) : bytes_(bytes) {
+Mapping::Mapping(const Fd& memory, size_t bytes) {
   const off_t size = check(lseek(memory.get(), 0, SEEK_END), "measure shared memory");
   if (static_cast<size_t>(size) != bytes) {
     fail(EPROTO, "shared memory holds {} bytes, not {}: is another weft version running?", size,
          bytes);
   }
-  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
-  if (address == MAP_FAILED) fail_with_errno("map shared memory");
-  address_ = address;
+  *this = of_part(memory, 0, bytes);
+  if (address_ == nullptr) fail_with_errno("map shared memory");
+}
+
+Mapping Mapping::of_part(const Fd& file, uint64_t offset, size_t bytes) {
+  Mapping mapping;
+  void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(),
+                       static_cast<off_t>(offset));
+  if (address == MAP_FAILED) return mapping;
+  mapping.address_ = address;
+  mapping.bytes_ = bytes;
   // Valgrind does not see that a child lacks the range, and would fault on each word for minutes.
-  if (!runs_under_valgrind()) madvise(address_, bytes, MADV_DONTFORK);
-  madvise(address_, bytes, MADV_DONTDUMP);  // A core dump would fill in every unused page.
+  if (!runs_under_valgrind()) madvise(address, bytes, MADV_DONTFORK);
+  madvise(address, bytes, MADV_DONTDUMP);  // A core dump would fill in every unused page.
+  return mapping;
 }
 
 Mapping& Mapping::operator=(Mapping&& other) noexcept {

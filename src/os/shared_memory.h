@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 
 #include "os/fd.h"
@@ -17,6 +18,8 @@ class Mapping {
   Mapping() = default;
   // Throws unless `memory` is exactly `bytes` long.
   Mapping(const Fd& memory, size_t bytes);
+  // Empty if it cannot be made.
+  static Mapping of_part(const Fd& file, uint64_t offset, size_t bytes);
   Mapping(Mapping&& other) noexcept { *this = std::move(other); }
   Mapping& operator=(Mapping&& other) noexcept;
   ~Mapping();

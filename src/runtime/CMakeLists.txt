@@ -1,3 +1,3 @@
 weft_layer(weft_runtime
-  SOURCES cluster.cpp instance.cpp node.cpp node_testing.cpp pacer.cpp progress.cpp traffic_log.cpp
+  SOURCES cluster.cpp doubts.cpp instance.cpp node.cpp node_testing.cpp pacer.cpp progress.cpp traffic_log.cpp
   USES weft_engine weft_roce weft_shm)

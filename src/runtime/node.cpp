@@ -65,7 +65,7 @@ void Node::prepare_for_fork() noexcept {
 }
 
 void Node::finish() {
-  if (!roce_ && !checks_leaks_ && refused_qp_.empty()) return;
+  if (!roce_ && !checks_leaks_ && !doubts_.any()) return;
   // Not for ever: exit() may have been called by a signal handler that interrupted a verb.
   const os::Time limit = os::now() + std::chrono::milliseconds(200);
   std::unique_lock lock(progress_.lock(), std::defer_lock);
@@ -74,8 +74,7 @@ void Node::finish() {
     sched_yield();
   }
   in_background([&] {
-    if (!refused_qp_.empty())
-      os::log(os::LogLevel::kError, "ibv_create_qp failed with EINVAL: {}", refused_qp_);
+    doubts_.explain(tables().qps);
     for (const engine::Context* context : device_.contexts)
       check_for_leaks(*context, engine::Ending::kProcessExits);
     if (roce_) roce_->finish();

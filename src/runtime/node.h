@@ -8,6 +8,7 @@
 #include "engine/device.h"
 #include "fabric/call_faults.h"
 #include "runtime/cluster.h"
+#include "runtime/doubts.h"
 #include "runtime/pacer.h"
 #include "runtime/progress.h"
 #include "transport/roce/transport.h"
@@ -25,6 +26,7 @@ class Node final : private engine::Host, private Work {
   }
 
   engine::Device& device() { return device_; }
+  Doubts& doubts() { return doubts_; }
   Progress& progress() { return progress_; }
   const engine::Tables& tables() const { return publication_.memory().tables; }
 
@@ -44,15 +46,6 @@ class Node final : private engine::Host, private Work {
   // Under --strict.
   void check_for_leaks(const engine::Context& context, engine::Ending ending) const {
     if (checks_leaks_) engine::check_for_leaks(context, ending);
-  }
-
-  // A refusal that may have answered a probe is explained at exit, unless a QP was ever made.
-  void note_qp_refused(const char* why) {
-    if (!has_made_qp_) refused_qp_ = why;
-  }
-  void note_qp_made() {
-    has_made_qp_ = true;
-    refused_qp_.clear();
   }
 
   // To be called, under the lock, after the program has posted or changed something.
@@ -97,7 +90,7 @@ class Node final : private engine::Host, private Work {
   }
   void join_multicast(const os::IpAddress& group) override;
   void leave_multicast(const os::IpAddress& group) override;
-  std::shared_ptr<void> expose_pages(uint64_t address, uint64_t length) override {
+  engine::ExposedPages expose_pages(uint64_t address, uint64_t length) override {
     return shm_.expose_pages(address, length);
   }
   void await_key_users(uint32_t key) override { shm_.await_key_users(key); }
@@ -114,8 +107,7 @@ class Node final : private engine::Host, private Work {
   bool inherited_ = false;
   bool screens_calls_ = false;
   bool checks_leaks_ = false;
-  bool has_made_qp_ = false;
-  std::string refused_qp_;
+  Doubts doubts_;
   net::Settings network_settings_;
   os::Poller poller_;
   shm::Publication publication_;

@@ -1,7 +1,5 @@
 #include "runtime/progress.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <cerrno>
 
@@ -24,17 +22,10 @@ constexpr unsigned kPollsPerWait = 16;
 // A program that has not waited in ibv_get_cq_event for this many arms has a poll loop of its own.
 constexpr unsigned kArmsPerDirectWait = 4;
 
-// A spinning thread may be holding the very core that its peer needs.
 constexpr unsigned kSpinsBeforeYield = 256;
 constexpr unsigned kSpinsPerYield = 32;
-
-void spin_once(unsigned count) {
-  if (count % kSpinsPerYield == 0) {
-    sched_yield();
-  } else {
-    os::cpu_relax();
-  }
-}
+// The program may be waiting for something that rings no bell.
+constexpr microseconds kLongestNap{200};
 
 // Releases a lock for a scope, and takes it back even if the thread is cancelled.
 template <class Lock>
@@ -115,8 +106,15 @@ bool Progress::back_off() {
   const unsigned idle = idle_polls_.load(std::memory_order_relaxed) + 1;
   idle_polls_.store(idle, std::memory_order_relaxed);
   if (idle < kSpinsBeforeYield) return false;
-  spin_once(idle);
+  if (!spin_once(idle)) nap();
   return idle % kSpinsPerYield == 0;
+}
+
+// Returns false if it is time to give up the core, and yielding is not the way.
+bool Progress::spin_once(unsigned count) {
+  if (count % kSpinsPerYield == 0) return crowding_.try_yield();
+  os::cpu_relax();
+  return true;
 }
 
 void Progress::on_arm(engine::CompletionChannel* channel) {
@@ -132,10 +130,11 @@ void Progress::on_arm(engine::CompletionChannel* channel) {
 // One sleep of a waiter. The first thread to wait for a completion event sleeps on the bell.
 class Progress::Sleep {
  public:
-  Sleep(Progress& progress, engine::EventQueue::Waiter& waiter, bool may_lead)
-      : progress_(progress), waiter_(waiter), leads_(may_lead && !progress.caller_sleeps_) {
-    waiter.sleeps_on = leads_ ? &progress.bell_.word : &own_word_;
-    seen_ = *waiter.sleeps_on;
+  // `sleeps_on` shows the word meanwhile.
+  Sleep(Progress& progress, os::FutexWord*& sleeps_on, bool may_lead)
+      : progress_(progress), sleeps_on_(sleeps_on), leads_(may_lead && !progress.caller_sleeps_) {
+    sleeps_on = leads_ ? &progress.bell_.word : &own_word_;
+    seen_ = *sleeps_on;
     if (!leads_) return;
     progress.caller_sleeps_ = true;
     progress.callers_poll_ = false;
@@ -145,7 +144,7 @@ class Progress::Sleep {
   Sleep& operator=(const Sleep&) = delete;
 
   ~Sleep() {
-    waiter_.sleeps_on = nullptr;
+    sleeps_on_ = nullptr;
     if (!leads_) return;
     progress_.caller_sleeps_ = false;
     progress_.note_caller(kPollsPerWait);
@@ -157,18 +156,36 @@ class Progress::Sleep {
 
   // False if a signal interrupted it.
   bool until_woken(Lock& lock) {
-    const os::FutexWord& word = *waiter_.sleeps_on;
+    const os::FutexWord& word = *sleeps_on_;
     const Unlocked unlocked(lock);
     return os::futex_wait_like_read(word, seen_);
   }
 
+  void at_most(os::Duration limit, Lock& lock) {
+    const os::FutexWord& word = *sleeps_on_;
+    const Unlocked unlocked(lock);
+    os::futex_wait_for(word, seen_, limit);
+  }
+
  private:
   Progress& progress_;
-  engine::EventQueue::Waiter& waiter_;
+  os::FutexWord*& sleeps_on_;
   bool leads_;
   os::FutexWord own_word_{0};
   uint32_t seen_;
 };
+
+// A poller's short sleep, until a peer rings.
+void Progress::nap() {
+  Lock lock(lock_);
+  os::FutexWord* word = nullptr;
+  Sleep sleep(*this, word, /*may_lead=*/true);
+  if (!pump().worked) {
+    sleep.at_most(kLongestNap, lock);
+    if (!pump().worked) return;
+  }
+  idle_polls_.store(0, std::memory_order_relaxed);
+}
 
 std::optional<engine::Event> Progress::wait(engine::EventQueue& queue,
                                             engine::CompletionChannel* channel) {
@@ -191,7 +208,7 @@ std::optional<engine::Event> Progress::wait(engine::EventQueue& queue,
       if (waiter.queue() == nullptr || queue.ended()) break;
     }
     const os::Time start = os::now();
-    Sleep sleep(*this, waiter, may_lead);
+    Sleep sleep(*this, waiter.sleeps_on, may_lead);
     bool worked = false;
     if (auto event = queue.take_after([&] { worked = pump().worked; })) return event;
     if (!worked) interrupted = !sleep.until_woken(lock);
@@ -211,7 +228,7 @@ std::optional<engine::Event> Progress::spin_for_event(Lock& lock,
     if (auto event = waiter.queue()->take_after([this] { pump(); })) return event;
     if (os::now() >= end) break;
     const Unlocked unlocked(lock);
-    spin_once(spins);
+    if (!spin_once(spins)) break;
   }
   return std::nullopt;
 }
@@ -275,7 +292,7 @@ bool Progress::serve(Lock& lock) {
 
     idle_spins = activity.worked ? 0 : idle_spins + 1;
     lock.unlock();
-    if (idle_spins != 0) spin_once(idle_spins);
+    if (idle_spins != 0 && !spin_once(idle_spins)) spin_until = {};
     lock_.give_way();
     lock.lock();
   }

@@ -17,6 +17,7 @@
 #include "os/life_sign.h"
 #include "os/mutex.h"
 #include "os/poller.h"
+#include "runtime/crowding.h"
 #include "transport/activity.h"
 #include "transport/shm/doorbell.h"
 
@@ -76,8 +77,10 @@ class Progress {
   transport::Activity pump();
   void announce();
   void note_caller(unsigned weight);
-  void stop_trusting_callers();
+
   void wake_thread();
+  bool spin_once(unsigned count);
+  void nap();
 
   std::optional<engine::Event> spin_for_event(Lock& lock, engine::EventQueue::Waiter& waiter);
 
@@ -101,6 +104,7 @@ class Progress {
   std::atomic<uint64_t> polls_{0};
   uint64_t polls_at_last_tick_ = 0;
   std::atomic<unsigned> idle_polls_{0};
+  Crowding crowding_;
   std::atomic<os::Time> thread_deadline_{
       os::kNever};  // When it will next take the lock, at latest.
 };

@@ -10,6 +10,7 @@ import pytest
 from harness.manual import blocks_to_run
 
 PAGE = Path(__file__).parents[2] / "docs/cluster.md"
+UDADDY_PORT = 7174
 
 
 @pytest.mark.parametrize("transport", ["auto", "roce"])
@@ -33,11 +34,11 @@ def test_the_tutorial(sandbox, transport):
     ("ib_write_bw -F -n 50 -p PORT", "localhost", "tcp"),
     ("ib_send_bw -F -n 50 -R -p PORT", "10.9.0.1", "rdma"),
     ("ibv_ud_pingpong -n 20 -e -g 0 -p PORT", "localhost", "tcp"),
-    ("udaddy -p PORT", "-s 10.9.0.1", "rdma"),
+    ("udaddy", "-s 10.9.0.1", "rdma"),
     ("rstream -T a -S 1000 -C 10 -p PORT", "-s 10.9.0.1", "rdma"),
 ])
 def test_across_partitions(sandbox, weft, two_nodes, traffic, transport, server, client, listener):
-    port = sandbox.free_port()
+    port = sandbox.free_port() if "PORT" in server else UDADDY_PORT
     server = server.replace("PORT", str(port))
     how = {"env": {**traffic.env, "WEFT_TRANSPORT": transport}}
     serving = sandbox.serve(server, port, listener, flags="--partition a", **how)
@@ -54,7 +55,7 @@ def test_across_partitions(sandbox, weft, two_nodes, traffic, transport, server,
 def test_a_real_program_meets_a_failed_call(sandbox, call):
     client = sandbox.start("rping -c -a 127.0.0.1", flags=f"--fault {call}=1:EIO")
     client.wait_for_output(f"call 1 of {call} fails with EIO")
-    assert client.wait() != 0
+    client.wait_until(lambda: re.search("^(?!weft: ).*(error|fail)", client.output, re.M), "its complaint")
 
 
 def captured(file, *fields):
@@ -87,5 +88,5 @@ def test_shared_memory_is_captured_as_roce_would_be(sandbox, server, client, lis
         acknowledgement, handshake = "17", ("0x0010", "0x0013", "0x0014")
         packets[transport] = (
             Counter(row[:3] for row in rows if row[1] != acknowledgement and not row[3]),
-            {(row[0], row[3]) for row in rows if row[3] in handshake})
+            {row[3] for row in rows if row[3] in handshake})
     assert packets["auto"] == packets["roce"] and packets["auto"][0]

@@ -45,6 +45,7 @@ class Sandbox:
         self._processes: list[Process] = []
         self._port_claims: list[socket.socket] = []
         self._serial = itertools.count()
+        self.launcher: list[str] = []  # Goes between `weft run --` and each program.
         self.prefix = self.install("prefix")
         self.weft = self.prefix / "bin/weft"
         self.home = self.make_folder("home")  # The programs' working directory.
@@ -102,7 +103,7 @@ class Sandbox:
         """
         words = _split(command)
         if flags is not None:
-            words = [str(self.weft), "run", *_split(flags), "--", *words]
+            words = [str(self.weft), "run", *_split(flags), "--", *self.launcher, *words]
         if os.geteuid() == 0:
             words = ["setpriv", f"--reuid={self._user.pw_uid}", f"--regid={self._user.pw_gid}",
                      "--clear-groups", *words]

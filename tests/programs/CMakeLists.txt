@@ -15,5 +15,10 @@ target_link_libraries(mpi_check PRIVATE PkgConfig::OPEN_MPI)
 set_target_properties(mpi_check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 weft_pytest(programs_mpi test_mpi.py)
 
+foreach(programs rdma_core perftest middleware mpi)
+  weft_pytest(programs_${programs}_strict test_${programs}.py ARGUMENTS --audit TIMEOUT 600)
+endforeach()
+
 # These programs spin, and would crawl beside another test.
-set_tests_properties(programs_perftest programs_perftest_ring programs_mpi PROPERTIES PROCESSORS 2)
+set_tests_properties(programs_perftest programs_perftest_ring programs_perftest_strict programs_mpi
+  programs_mpi_strict PROPERTIES PROCESSORS 2)

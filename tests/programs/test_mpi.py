@@ -17,7 +17,7 @@ LEAST_BYTES = RANKS * 3 * 400_000
 
 
 def run_job(sandbox, traffic, host, options, flags=""):
-    program = sandbox.stage("tests/mpi_check")
+    program = " ".join([*sandbox.launcher, str(sandbox.stage("tests/mpi_check"))])
     output = sandbox.run(f"{COMMON} -np {RANKS} {options} {sandbox.weft} run {flags} -- {program}",
                          flags=None, host=host, env={**traffic.env, "TMPDIR": str(sandbox.home)})
     assert output.count(f"of {RANKS} is right") == RANKS, output

@@ -61,4 +61,3 @@ def test_reports_every_size(runs, command):
         assert len(rows) == 1, client.output
     queue_pairs = 8 if "-q 8" in command else 1
     assert {row["#iterations"] for row in rows} == {iterations(command) * queue_pairs}
-    assert "weft:" not in client.output

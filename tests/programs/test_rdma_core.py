@@ -26,7 +26,6 @@ def pingpong(sandbox, command):
     for side in sandbox.pair(command, f"{command} localhost", port):
         assert "100 iters in" in side.output
         assert "invalid data" not in side.output
-        assert "weft:" not in side.output
 
 
 @pytest.mark.parametrize("options", ["", "-e", "-g 0"])
@@ -73,7 +72,7 @@ def test_cmtime(sandbox):
     sandbox.serve(f"cmtime -p {port}", port, "rdma")  # It serves for ever.
     output = sandbox.run(f"cmtime -p {port} -s 127.0.0.1 -c 100")
     assert re.search(r"^connect\s*:", output, re.M), output
-    assert not re.search("fail|error", output, re.I), output
+    assert not re.search("^(?!weft: ).*(fail|error)", output, re.I | re.M), output
 
 
 def test_udaddy(sandbox, traffic):

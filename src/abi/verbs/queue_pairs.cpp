@@ -11,15 +11,15 @@ ibv_qp* create_extended_qp(ibv_context* context, ibv_qp_init_attr_ex* request) {
   return creation("ibv_create_qp", context, [&](Context& owner) {
     const bool builds =
         (required(request, "qp_init_attr").comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) != 0;
-    Node& node = Node::of(&owner.context);
+    runtime::Doubts& doubts = Node::of(&owner.context).doubts();
     try {
       QueuePair& qp =
           builds ? owner.create<BuilderQp>(*request) : owner.create<QueuePair>(*request);
       request->cap = qp.capacity();
-      node.note_qp_made();
+      doubts.note_qp_made();
       return &qp.qp_base;
     } catch (const os::QuietError& error) {
-      node.note_qp_refused(error.what());
+      doubts.note_qp_refused(error.what());
       throw;
     }
   });
@@ -38,8 +38,11 @@ int post_sends(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** refused) {
 int post_receives(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** refused) {
   return data_path("ibv_post_recv", qp->context, list, refused, [&] {
     engine::Responder& responder = QueuePair::of(qp).responder();
-    return post_each(list, refused,
-                     [&](const ibv_recv_wr& request) { return responder.post(request); });
+    const int error = post_each(
+        list, refused, [&](const ibv_recv_wr& request) { return responder.post(request); });
+    if (error == ENOMEM)
+      Node::of(qp->context).doubts().note_receive_queue_full(responder.queue().depth());
+    return error;
   });
 }
 

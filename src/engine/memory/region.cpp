@@ -34,11 +34,12 @@ void check_region_pages(const Grant& grant) {
   }
 }
 
-std::shared_ptr<void> expose_pages(Device& device, const RegionRequest& request) {
+ExposedPages expose_pages(Device& device, const RegionRequest& request) {
   // An on-demand region follows the program's own changes to its mappings.
   if ((request.access & (kRemoteRights | IBV_ACCESS_MW_BIND)) == 0 ||
-      (request.access & IBV_ACCESS_ON_DEMAND) != 0)
-    return nullptr;
+      (request.access & IBV_ACCESS_ON_DEMAND) != 0) {
+    return {};
+  }
   return device.host().expose_pages(request.start(), request.length);
 }
 
@@ -66,8 +67,9 @@ Grant checked_grant(const RegionRequest& request) {
 CheckedRegion::CheckedRegion(const RegionRequest& request)
     : request_(request), grant_(checked_grant(request)) {}
 
-Grant CheckedRegion::grant_in(const ProtectionDomain& domain) const {
+Grant CheckedRegion::grant_in(const ProtectionDomain& domain, const ExposedPages& pages) const {
   Grant grant = grant_;
+  grant.shared_file = pages.shared_file;
   grant.domain = domain.id();
   if (Context::of(domain.context).device().auditor != nullptr && request_.would_be_pinned()) {
     grant.rights |= kAuditedPages;
@@ -98,7 +100,7 @@ Region::Region(Context& owner, ProtectionDomain& domain, const CheckedRegion& ch
       share_(owner.device().quotas.regions),
       backing_(backing),
       exposed_pages_(expose_pages(owner.device(), checked.request())),
-      key_(keys_.add(*this, checked.grant_in(domain))) {
+      key_(keys_.add(*this, checked.grant_in(domain, exposed_pages_))) {
   describe(domain, checked.request());
 }
 
@@ -145,10 +147,10 @@ void Region::reregister(int changes, ProtectionDomain* domain, RegionRequest req
   if ((changes & IBV_REREG_MR_CHANGE_TRANSLATION) == 0) {
     request = {request_.address, request_.length, request_.iova, request.access};
   }
-  const Grant grant = CheckedRegion(request).grant_in(*domain);
-  std::shared_ptr<void> pages = expose_pages(Context::of(context).device(), request);
+  const CheckedRegion checked(request);
+  ExposedPages pages = expose_pages(Context::of(context).device(), request);
   end_audit();
-  keys_.replace(key_, key_, grant);
+  keys_.replace(key_, key_, checked.grant_in(*domain, pages));
   exposed_pages_ = std::move(pages);
   describe(*domain, request);
 }

@@ -43,7 +43,7 @@ class CheckedRegion {
   CheckedRegion(const RegionRequest& request);  // Throws if it is not valid.
 
   const RegionRequest& request() const { return request_; }
-  Grant grant_in(const ProtectionDomain& domain) const;
+  Grant grant_in(const ProtectionDomain& domain, const ExposedPages& pages) const;
 
  private:
   RegionRequest request_;
@@ -73,7 +73,7 @@ class Region : public Object, public ibv_mr {
   Use<ProtectionDomain> domain_;
   Use<DeviceMemory> backing_;
   RegionRequest request_;
-  std::shared_ptr<void> exposed_pages_;
+  ExposedPages exposed_pages_;
   uint32_t key_ = 0;
 };
 

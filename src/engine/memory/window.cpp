@@ -55,6 +55,7 @@ WindowFault Window::bind(KeyTable& keys, const BindRequest& request, uint32_t do
   window->grant(request.window_key, static_cast<Region*>(keys.owner_of(access.key)),
                 {.rights = (request.access & kRemoteRights) | (covering->rights & kUnsurePages),
                  .only_qpn = type_2 ? qpn : 0,
+                 .shared_file = covering->shared_file,
                  .start = zero_based ? 0 : request.address,
                  .length = request.length,
                  .host_address = host_address_of(*covering, access)});

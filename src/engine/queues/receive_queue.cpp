@@ -34,10 +34,11 @@ ReceiveQueue::ReceiveQueue(uint32_t depth, uint32_t max_sges) : max_sges_(std::m
 int ReceiveQueue::post(const ibv_recv_wr& request) {
   if (const int error = check_sge_count(request.sg_list, request.num_sge, max_sges_)) return error;
   if (occupied == depth()) {
-    return refuse(ENOMEM,
-                  "all {} receive slots are taken, and each comes free when its completion is "
-                  "polled; post fewer, or make the queue deeper",
-                  depth());
+    // Not refuse(), since some programs fill a queue this way.
+    os::log(os::LogLevel::kInfo,
+            "a receive is refused: all {} slots are taken until their completions are polled",
+            depth());
+    return ENOMEM;
   }
   ReceiveRequest& slot = slots_[posted_++];
   slot = {request.wr_id, static_cast<uint32_t>(request.num_sge)};

@@ -44,6 +44,7 @@ DirectAccess::DirectAccess(NodeMemory& target, Link& link, const os::Fd& arena,
       adopted_(target.adopted),
       life_(target.life),
       link_(*link.memory),
+      views_(target.shared_files, target.pid),
       memory_(target, std::move(address_space), link.lifeline.get()) {
   if (!target.adopts_memory) return;
   try {
@@ -52,8 +53,8 @@ DirectAccess::DirectAccess(NodeMemory& target, Link& link, const os::Fd& arena,
   }
 }
 
-std::byte* DirectAccess::mapped(const engine::Grant& grant,
-                                const engine::RemoteRange& range) const {
+std::byte* DirectAccess::adopted(const engine::Grant& grant,
+                                 const engine::RemoteRange& range) const {
   if (!arena_ || !life_.alive() || (grant.rights & IBV_ACCESS_ON_DEMAND) != 0) return nullptr;
   const uint64_t address = host_address_of(grant, {.address = range.address});
   for (const Extent& extent : std::span(adopted_.list).first(adopted_.count)) {
@@ -63,9 +64,17 @@ std::byte* DirectAccess::mapped(const engine::Grant& grant,
   return nullptr;
 }
 
+std::byte* DirectAccess::mapped(const engine::Grant& grant, const engine::RemoteRange& range) {
+  if (views_.any()) views_.prune();
+  if (grant.shared_file == 0 || !life_.alive()) return adopted(grant, range);
+  return views_.find(grant.shared_file, host_address_of(grant, {.address = range.address}));
+}
+
 bool DirectAccess::seems_mapped(const engine::SendRequest& request) const {
+  if (!arena_ && !views_.any()) return false;
   const engine::RemoteRange& range = request.remote.range;
-  return arena_ && mapped(tables_.keys.slot_for(range.key).grant, range) != nullptr;
+  const engine::Grant& grant = tables_.keys.slot_for(range.key).grant;
+  return views_.seems_mapped(grant.shared_file) || adopted(grant, range) != nullptr;
 }
 
 bool DirectAccess::suits(const engine::SendRequest& request) {
@@ -73,7 +82,8 @@ bool DirectAccess::suits(const engine::SendRequest& request) {
           request.operation == engine::Operation::kRead) &&
          request.trailer.kind == engine::Trailer::Kind::kNothing && request.length != 0 &&
          request.length <= kMaxDirectBytes &&
-         link_.direct_allowed.load(std::memory_order_acquire) && (arena_ || memory_.reachable());
+         link_.direct_allowed.load(std::memory_order_acquire) &&
+         (arena_ || views_.any() || memory_.reachable());
 }
 
 bool DirectAccess::perform(engine::QueuePair& qp, engine::SendRequest& request) {

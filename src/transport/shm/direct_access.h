@@ -26,13 +26,15 @@ class DirectAccess {
   bool perform_under_hazard(engine::QueuePair& qp, engine::SendRequest& request);
   engine::QpRecord* open_target(const engine::QueuePair& qp,
                                 const engine::SendRequest& request) const;
-  std::byte* mapped(const engine::Grant& grant, const engine::RemoteRange& range) const;
+  std::byte* adopted(const engine::Grant& grant, const engine::RemoteRange& range) const;
+  std::byte* mapped(const engine::Grant& grant, const engine::RemoteRange& range);
 
   engine::Tables& tables_;
   const Extents& adopted_;
   const os::LifeSign& life_;
   LinkMemory& link_;
   os::Shared<Arena> arena_;
+  SharedRegionViews views_;
   PeerMemory memory_;
 };
 

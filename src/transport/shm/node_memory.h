@@ -9,6 +9,7 @@
 #include "transport/roce/counters.h"
 #include "transport/shm/adoption.h"
 #include "transport/shm/doorbell.h"
+#include "transport/shm/shared_regions.h"
 
 namespace weft::shm {
 
@@ -24,6 +25,7 @@ struct NodeMemory {
 
   alignas(128) roce::Counters roce;
   alignas(128) Extents adopted;
+  alignas(128) SharedFiles shared_files;
   engine::Tables tables;
 };
 

@@ -39,7 +39,10 @@ std::vector<int> Publication::card_fds() const {
 
 Transport::Transport(const Publication& self, engine::Device& device, broker::Directory& directory,
                      const std::string& capture_file, os::Poller& poller, uint64_t tag)
-    : self_(self), device_(device), directory_(directory) {
+    : self_(self),
+      device_(device),
+      directory_(directory),
+      shared_regions_(self.memory().shared_files) {
   share_.direct_access = self.direct_access_;
   if (!capture_file.empty()) capture_.emplace(capture_file);
   if (self.memory().adopts_memory) {
@@ -187,8 +190,11 @@ const std::vector<Peer*>& Transport::receivers_of(const engine::DatagramTarget& 
   return receivers_;
 }
 
-std::shared_ptr<void> Transport::expose_pages(uint64_t address, uint64_t length) {
-  return adopter_ ? adopter_->adopt(address, length) : nullptr;
+engine::ExposedPages Transport::expose_pages(uint64_t address, uint64_t length) {
+  if (!self_.direct_access_) return {};
+  if (std::shared_ptr<void> lease = adopter_ ? adopter_->adopt(address, length) : nullptr)
+    return {std::move(lease)};
+  return shared_regions_.publish(address, length);
 }
 
 void Transport::prepare_for_fork() {

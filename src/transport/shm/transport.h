@@ -50,7 +50,7 @@ class Transport {
 
   std::unique_ptr<engine::Connection> connect(engine::QueuePair& qp);
   bool send_datagram(const engine::Datagram& datagram);
-  std::shared_ptr<void> expose_pages(uint64_t address, uint64_t length);
+  engine::ExposedPages expose_pages(uint64_t address, uint64_t length);
   void await_key_users(uint32_t key);
   void await_qp_users(uint32_t qpn);
 
@@ -88,6 +88,7 @@ class Transport {
   broker::Directory& directory_;
   os::Poller watched_;  // The inbox under a null tag, and lifelines under their Peer.
   ConnectionShare share_;
+  SharedRegions shared_regions_;
   std::optional<Adopter> adopter_;
   std::optional<net::CaptureFile> capture_;
   std::vector<std::unique_ptr<Peer>> peers_;

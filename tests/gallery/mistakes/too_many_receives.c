@@ -1,4 +1,4 @@
-// says: is refused with ENOMEM: all 4 receive slots are taken
+// says: was refused with ENOMEM: all 4 receive slots were taken
 #include "rig.h"
 
 void run(void) {

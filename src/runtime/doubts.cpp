@@ -1,0 +1,22 @@
+#include "runtime/doubts.h"
+
+#include "engine/names.h"
+#include "os/log.h"
+#include "transport/shm/inspect.h"
+
+namespace weft::runtime {
+
+void Doubts::explain(const engine::QpRecords& records) const {
+  if (!refused_qp_.empty() && !has_made_qp_) {
+    os::log(os::LogLevel::kError, "ibv_create_qp failed with EINVAL: {}", refused_qp_);
+  }
+  const shm::Counts totals = shm::inspect(records).totals;
+  if (full_queue_depth_ && (totals.incoming() + totals.outgoing()).operations == 0) {
+    os::log(os::LogLevel::kError,
+            "a receive of {} was refused with ENOMEM: all {} receive slots were taken; post fewer, "
+            "or make the queue deeper",
+            engine::this_process(), *full_queue_depth_);
+  }
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,32 @@
+// Refusals that are the answer to a probe in one program, and the end of another. They are
+// explained at exit, if the program got no further.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "engine/tables.h"
+
+namespace weft::runtime {
+
+class Doubts {
+ public:
+  // No attribute tells the limit on inline data, so programs search for it.
+  void note_qp_refused(const char* why) { refused_qp_ = why; }
+  void note_qp_made() { has_made_qp_ = true; }
+  // libfabric fills a receive queue by posting until it is full.
+  void note_receive_queue_full(uint32_t depth) { full_queue_depth_ = depth; }
+
+  bool any() const {
+    return (!refused_qp_.empty() && !has_made_qp_) || full_queue_depth_.has_value();
+  }
+  void explain(const engine::QpRecords& records) const;
+
+ private:
+  std::string refused_qp_;
+  bool has_made_qp_ = false;
+  std::optional<uint32_t> full_queue_depth_;
+};
+
+}  // namespace weft::runtime
