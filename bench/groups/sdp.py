@@ -58,6 +58,12 @@ def _against_tcp(name: str, unit: str, take: Callable[[Lab, str | None], float],
                Measurement(f"{name}, TCP", unit, lambda lab: take(lab, None)), target)
 
 
+def _falling_back(lab: Lab) -> float:
+    """The client looks for SDP, which the server does not have."""
+    (lab.sandbox.home / "tcp-server.conf").write_text("use tcp server * *:*\n")
+    return lab.figure("socket_setup", "us", "--sdp-config tcp-server.conf")
+
+
 _TCP_SETUP = own("brief connection, TCP", "socket_setup", "us", flags=None)
 
 ROWS = [
@@ -68,5 +74,6 @@ ROWS = [
     # By default a run of such brief connections stays on TCP. An empty file of rules forbids that.
     Row(own("brief connection, --sdp", "socket_setup", "us", flags="--sdp"), _TCP_SETUP, at_most(5)),
     Row(own("brief connection, SDP only", "socket_setup", "us", flags="--sdp-config /dev/null"),
-        _TCP_SETUP),
+        _TCP_SETUP, at_most(5)),
+    Row(Measurement("brief connection, falling back", "us", _falling_back), target=at_most(1000)),
 ]

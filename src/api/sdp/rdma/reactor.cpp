@@ -136,6 +136,7 @@ bool Reactor::poll_completions() {
 }
 
 void Reactor::poll_descriptors() {
+  ++descriptor_polls_;
   std::array<epoll_event, 64> ready;
   int count = 0;
   do {
@@ -180,6 +181,7 @@ void Reactor::arm() {
 Reactor::Sleep::Sleep() : reactor_(running_) {
   if (reactor_ == nullptr) return;
   ++reactor_->sleepers_;
+  if (std::exchange(reactor_->leaves_descriptors_, false)) Guard::wake_later(reactor_->wake_);
   reactor_->arm();
 }
 
@@ -200,7 +202,8 @@ void Reactor::run() {
   std::vector<pollfd> fds;
   while (true) {
     const uint64_t polls_before_sleep = polls_;
-    fds = {{wake_.get(), POLLIN}, {epoll_.get(), POLLIN}};
+    const uint64_t descriptor_polls_before_sleep = descriptor_polls_;
+    fds = {{wake_.get(), POLLIN}, {leaves_descriptors_ ? -1 : epoll_.get(), POLLIN}};
     for (const auto& device : devices_) fds.push_back({device->event_fd(), POLLIN});
     const timespec left = os::to_timespec(std::max(wakes_at_ - os::now(), os::Duration::zero()));
     const timespec* timeout = wakes_at_ == os::kNever ? nullptr : &left;
@@ -210,6 +213,9 @@ void Reactor::run() {
     }
     wakes_at_ = {};
     const bool program_polls = polls_ != polls_before_sleep && !devices_.empty();
+    // A thread that polls for a handshake would only be slowed by our waking for each of its
+    // events.
+    leaves_descriptors_ = descriptor_polls_ != descriptor_polls_before_sleep && sleepers_ == 0;
     if (std::any_of(fds.begin(), fds.end(), [](pollfd fd) { return fd.revents & POLLNVAL; })) {
       return os::log(os::LogLevel::kError, "sdp: the program closed a descriptor of weft's");
     }
@@ -217,7 +223,7 @@ void Reactor::run() {
     for (size_t i = 2; i < fds.size(); ++i) {
       if (fds[i].revents != 0) devices_[i - 2]->take_event();
     }
-    if (fds[1].revents != 0) poll_descriptors();
+    if (fds[1].revents != 0 || fds[1].fd < 0) poll_descriptors();
     call_due(os::now());
 
     // An armed queue costs the sender a system call, so it stays unarmed while the program polls.
@@ -227,7 +233,8 @@ void Reactor::run() {
     } else {
       arm();
       // While deadlines come and go, ticking is cheaper than being woken for each.
-      if (std::exchange(set_deadline_lately_, false)) next = os::now() + kTick;
+      if (std::exchange(set_deadline_lately_, false) || leaves_descriptors_)
+        next = os::now() + kTick;
     }
     wakes_at_ = deadlines_.empty() ? next : std::min(next, deadlines_.begin()->first);
   }

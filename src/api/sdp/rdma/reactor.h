@@ -99,6 +99,8 @@ class Reactor {
   api::EventChannel cm_channel_;
   std::vector<std::unique_ptr<Device>> devices_;
   uint64_t polls_ = 0;
+  uint64_t descriptor_polls_ = 0;
+  bool leaves_descriptors_ = false;  // To the program's threads, until the next tick.
   int sleepers_ = 0;
 };
 

@@ -16,6 +16,7 @@ using namespace std::chrono_literals;
 
 // A thread spins for longer than a sleeping peer takes to answer, as long as that has been paying.
 constexpr os::Duration kLongSpin = 200us;
+constexpr os::Duration kHandshakeSpin = 600us;
 constexpr os::Duration kShortSpin = 10us;
 constexpr os::Duration kWaitThatEndsLongSpins = 1ms;
 // After this long the peer may well be waiting for this processor.
@@ -121,14 +122,15 @@ void catch_up() {
 
 bool Wait::spin() {
   Reactor* reactor = Reactor::if_running();
-  if (reactor == nullptr || reactor->connections == 0) return false;
+  const bool in_transition = Socket::any_in_transition();
+  if (reactor == nullptr || (reactor->connections == 0 && !in_transition)) return false;
   const os::Time now = os::now();
   if (now >= deadline_) return false;
   if (started_ == os::Time()) started_ = now;
   if (spinning_since_ == os::Time()) spinning_since_ = now;
   if (now - spinning_since_ > kSpinsBetweenSleeps) return false;
-  if (now - started_ > (long_spins_pay ? kLongSpin : kShortSpin)) return false;
-  const bool in_transition = Socket::any_in_transition();
+  const os::Duration long_spin = in_transition ? kHandshakeSpin : kLongSpin;
+  if (now - started_ > (long_spins_pay ? long_spin : kShortSpin)) return false;
   const bool yields = in_transition || now - started_ > kSpinBeforeYielding;
   if (yields && crowding.lasts(now)) return false;
   guard_.block_signals();
