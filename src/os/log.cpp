@@ -84,7 +84,7 @@ LogLevel level_while_new(uint64_t kind) {
   return LogLevel::kError;
 }
 
-void log_line(LogLevel level, std::string_view message) {
+void log_line(LogLevel level, std::string_view message) try {
   if (!log_enabled(level)) return;
   const LogSetting& setting = log_setting();
   if (setting.level != LogLevel::kDebug) {
@@ -103,6 +103,7 @@ void log_line(LogLevel level, std::string_view message) {
     print_line(message);
   }
   errno = saved_errno;
+} catch (const std::bad_alloc&) {
 }
 
 }  // namespace weft::os

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <new>
 #include <string_view>
 
 #include "os/text.h"
@@ -18,7 +19,8 @@ enum class LogLevel {
 // Whether a message at this level goes anywhere. Errors always go to copy_errors_to().
 bool log_enabled(LogLevel level);
 
-// Writes "weft: <message>" as one line, at a bounded rate, and leaves errno alone.
+// Writes "weft: <message>" as one line, at a bounded rate, and leaves errno alone. Handlers of
+// errors log, so with no memory a message is lost and nothing is thrown.
 void log_line(LogLevel level, std::string_view message);
 
 // From now on, errors also go to `keep`, whatever the level.
@@ -31,7 +33,10 @@ LogLevel level_while_new(uint64_t kind);
 template <class... Args>
 void log(LogLevel level, fmt::format_string<const Args&...> message, const Args&... arguments) {
   if (!log_enabled(level)) return;
-  log_line(level, format_erased(message, fmt::make_format_args(arguments...)));
+  try {
+    log_line(level, format_erased(message, fmt::make_format_args(arguments...)));
+  } catch (const std::bad_alloc&) {
+  }
 }
 
 }  // namespace weft::os

@@ -16,7 +16,10 @@ namespace {
 Verbs load_verbs() {
   const std::string path = broker::find_private_file("libibverbs.so.1");
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) os::fail(ENODEV, "cannot load {}", std::string_view(dlerror()));
+  if (library == nullptr) {
+    const int code = errno == ENOMEM ? ENOMEM : ENODEV;
+    os::fail(code, "cannot load {}", std::string_view(dlerror()));
+  }
   const auto load = [&](auto*& function, const char* name) {
     function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(dlsym(library, name));
     if (function == nullptr) os::fail(ENODEV, "{} lacks {}", path, name);

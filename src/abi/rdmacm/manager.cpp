@@ -13,6 +13,7 @@ namespace {
 constexpr uint64_t kEventSocketTag = 0;
 constexpr uint64_t kBrokerLinkTag = 1;
 constexpr auto kSuggestionLifetime = std::chrono::milliseconds(20);
+constexpr auto kMemoryRetryInterval = std::chrono::milliseconds(10);
 constexpr auto kRevivalInterval = std::chrono::seconds(5);
 
 // Our own wish to disconnect may have crossed the news.
@@ -143,8 +144,9 @@ void Manager::close_id(Id& id) {
       } else {
         post(release);
       }
-    } catch (const os::Error& error) {
-      os::log(os::LogLevel::kInfo, "{}", error.what());  // With no broker, nothing is held.
+    } catch (const std::exception& error) {
+      // With no broker, nothing is held. With no memory, the port is, until the process ends.
+      os::log(os::LogLevel::kInfo, "{}", error.what());
     }
   }
   id.stage = Stage::kDead;
@@ -244,8 +246,10 @@ void Manager::restore(broker::Link& link) {
 
 void Manager::run_event_thread() {
   os::Time revive_at = os::kNever;
-  for (;;) {
-    const std::span<const epoll_event> ready = poller_.wait(revive_at);
+  for (bool lacks_memory = false;;) {
+    if (lacks_memory) std::this_thread::sleep_for(kMemoryRetryInterval);
+    const std::span<const epoll_event> ready =
+        poller_.wait(std::exchange(lacks_memory, false) ? os::Time{} : revive_at);
     for (const epoll_event& event : ready) {
       if (event.data.u64 == kBrokerLinkTag) revive_at = os::now();
     }
@@ -256,27 +260,48 @@ void Manager::run_event_thread() {
       if (revive_at != os::kNever && revive_at <= os::now()) {
         revive_at = member_.revive() ? os::kNever : os::now() + kRevivalInterval;
       }
+    } catch (const std::bad_alloc&) {
+      lacks_memory = true;
     } catch (const std::exception& error) {
       os::log(os::LogLevel::kError, "rdma_cm events were lost: {}", error.what());
     }
   }
 }
 
+// An event that finds no memory changes nothing, and is the first that the next call reads.
 bool Manager::read_events() {
-  const os::ReceivedMessage batch =
-      os::receive_message(event_sockets_.first.get(), event_buffer_, os::Blocking::kNo);
-  if (batch.error != 0) return false;
-  for (broker::Reader reader({event_buffer_.data(), batch.size}); !reader.empty();) {
-    const auto news = reader.read<broker::EndpointEvent>();
-    if (news.handle == Handle::kNone) {
-      removal_is_possible_ = true;
-    } else if (news.kind == cm::EventKind::kRequest) {
-      accept_request(news);
-    } else {
-      apply(news);
+  if (unread_events_.empty()) {
+    const os::ReceivedMessage batch =
+        os::receive_message(event_sockets_.first.get(), event_buffer_, os::Blocking::kNo);
+    if (batch.error != 0) return false;
+    unread_events_ = broker::Reader({event_buffer_.data(), batch.size});
+  }
+  for (broker::Reader batch = std::exchange(unread_events_, broker::Reader({})); !batch.empty();) {
+    const broker::Reader from_here = batch;
+    try {
+      handle(batch.read<broker::EndpointEvent>());
+    } catch (const std::bad_alloc&) {
+      unread_events_ = from_here;
+      throw;
     }
   }
   return true;
+}
+
+void Manager::handle(const broker::EndpointEvent& news) {
+  if (news.handle == Handle::kNone) {
+    removal_is_possible_ = true;
+  } else if (news.kind == cm::EventKind::kRequest) {
+    accept_request(news);
+  } else if (Id* id = find(news.handle); id != nullptr && id->connection) {
+    const cm::Record before = *id->connection;
+    try {
+      apply(*id, news);
+    } catch (const std::bad_alloc&) {
+      id->connection = before;
+      throw;
+    }
+  }
 }
 
 Device& Manager::present_device() {
@@ -308,10 +333,16 @@ void Manager::accept_request(const broker::EndpointEvent& news) {
   id.stage = Stage::kConnection;
   id.connection = {news.id, false, cm::State::kRequestReceived, news.path, news.message.value()};
   id.waiting_at = listener->handle;
-  listener->backlog.insert(id.handle);
   id.ack_timeout = listener->ack_timeout;
-  adopt_request(id, resolver_.scope());
-  enqueue(id, translate(id, news.kind, news.message, device()));
+  try {
+    listener->backlog.insert(id.handle);
+    adopt_request(id, resolver_.scope());
+    enqueue(id, translate(id, news.kind, news.message, device()));
+  } catch (const std::bad_alloc&) {
+    listener->backlog.erase(id.handle);
+    erase_id(id);
+    throw;
+  }
 }
 
 void Manager::explain_silence(const Id& id) const {
@@ -327,10 +358,8 @@ void Manager::explain_silence(const Id& id) const {
   }
 }
 
-void Manager::apply(const broker::EndpointEvent& news) {
-  Id* id = find(news.handle);
-  if (id == nullptr || !id->connection) return;
-  cm::Record& connection = *id->connection;
+void Manager::apply(Id& id, const broker::EndpointEvent& news) {
+  cm::Record& connection = *id.connection;
   // The program may have ended the connection while this was on its way.
   if (connection.state == cm::State::kClosed) return;
   // The peer went just before our RTU reached it. To our program, the connection was established.
@@ -339,11 +368,11 @@ void Manager::apply(const broker::EndpointEvent& news) {
   connection.id = news.id;
   if (news.kind == cm::EventKind::kReply) connection.reply = news.message;
   connection.state = state_after_news(connection, news.kind);
-  if (news.kind == cm::EventKind::kTimedOut && connection.active) explain_silence(*id);
+  if (news.kind == cm::EventKind::kTimedOut && connection.active) explain_silence(id);
   // As on Linux, a request's id is silent until it is accepted: programs are not ready for it.
-  if (id->failed_to_connect || (!connection.active && !connection.reply)) return;
-  enqueue(*id, translate(*id, late_refusal ? cm::EventKind::kDisconnected : news.kind, news.message,
-                         device()));
+  if (id.failed_to_connect || (!connection.active && !connection.reply)) return;
+  enqueue(id, translate(id, late_refusal ? cm::EventKind::kDisconnected : news.kind, news.message,
+                        device()));
 }
 
 }  // namespace weft::rdmacm

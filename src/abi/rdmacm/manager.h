@@ -82,10 +82,11 @@ class Manager {
   void run_event_thread();
   // Returns false if there was nothing to read.
   bool read_events();
+  void handle(const broker::EndpointEvent& news);
   void notice_removal();
   void accept_request(const broker::EndpointEvent& news);
   void explain_silence(const Id& id) const;
-  void apply(const broker::EndpointEvent& news);
+  void apply(Id& id, const broker::EndpointEvent& news);
 
   std::mutex mutex_;
   Resolver resolver_;
@@ -106,6 +107,7 @@ class Manager {
   // We keep the end that brokers write to, as well as ours, so that it can be given to the next.
   std::pair<os::Fd, os::Fd> event_sockets_;
   broker::Bytes event_buffer_;
+  broker::Reader unread_events_{{}};  // The end of that.
   broker::Member member_;
   bool has_thread_ = false;
   bool removal_is_possible_ = false;

@@ -130,11 +130,20 @@ void Transport::on_readable() {
       dead.push_back(peer);
     }
   }
-  for (Peer* peer : dead) bury(*peer);
+  for (Peer* peer : dead) on_hang_up(*peer);
+}
+
+// A process that lacked the memory to finish making a link closes it, and lives on.
+void Transport::on_hang_up(Peer& peer) {
+  accept_links();  // It may have sent and died before we took its link, or have made another.
+  if (peer.outbound && os::peer_has_closed(peer.outbound->link.lifeline.get())) return bury(peer);
+  if (!peer.inbound || !os::peer_has_closed(peer.inbound->link().lifeline.get())) return;
+  if (!peer.outbound || !peer.memory().life.alive()) return bury(peer);
+  watched_.remove(peer.inbound->link().lifeline.get());
+  peer.inbound.reset();
 }
 
 void Transport::bury(Peer& peer) {
-  accept_links();  // It may have sent and died before we took its link.
   while (peer.progress().worked) {
   }
   std::erase_if(owners_of_blocks_, [&](const auto& entry) { return entry.second == &peer; });

@@ -75,6 +75,7 @@ class Transport {
   const std::vector<Peer*>& receivers_of(const engine::DatagramTarget& target);
 
   void accept_links();
+  void on_hang_up(Peer& peer);
   void bury(Peer& peer);
   bool run_timers();
   void with_peers_stopped(const std::function<void()>& body);
