@@ -8,11 +8,13 @@
 #include <cerrno>
 
 #include "os/error.h"
+#include "os/valgrind.h"
 
 namespace weft::os {
 
 Poller::Poller() : epoll_(check(epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor")) {
   epoll_.close_on_fork();
+  has_nanosecond_wait_ = !runs_under_valgrind();  // It would warn that it lacks the call.
 }
 
 // These bypass the C library, whose functions the SDP preload replaces.

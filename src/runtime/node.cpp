@@ -4,20 +4,22 @@
 
 #include "os/log.h"
 #include "os/parse.h"
-
 #include "os/thread.h"
+#include "os/valgrind.h"
 
 namespace weft::runtime {
 namespace {
 
-// Captures and --strict must see every request, which those that bypass the rings would escape.
+// Captures, --strict and valgrind must see every request, which those that bypass the rings would
+// escape.
 bool direct_access_wanted(const net::Settings& network) {
   const std::string transport = os::lower_case(os::setting("WEFT_TRANSPORT"));
   if (transport == "ring" || transport == "roce") return false;
   if (!transport.empty() && transport != "auto") {
     os::fail(EINVAL, "WEFT_TRANSPORT takes auto, ring or roce, not '{}'", transport);
   }
-  return network.capture_file.empty() && !os::switch_is_on("WEFT_STRICT");
+  return network.capture_file.empty() && !os::switch_is_on("WEFT_STRICT") &&
+         !os::runs_under_valgrind();
 }
 
 // Work that is done for no caller in particular has nobody to throw to.
