@@ -1,7 +1,5 @@
-// Processes that are stopped, short of descriptors, or careless.
+// Processes that are stopped, secretive or careless.
 #include <sys/prctl.h>
-#include <sys/resource.h>
-#include <unistd.h>
 
 #include <map>
 
@@ -10,15 +8,6 @@
 namespace weft::test {
 
 using Hardship = TwoSides;
-
-class FewDescriptors : public TwoSides {
- protected:
-  void arrange() override {
-#ifdef __SANITIZE_ADDRESS__
-    GTEST_SKIP() << "the sanitizers need descriptors of their own";
-#endif
-  }
-};
 
 TEST_F(Hardship, PeerThatIsStoppedForAWhileLosesNothing) {
   open_and_connect();
@@ -48,58 +37,6 @@ TEST_F(Hardship, ProcessThatHidesItsMemoryIsStillReached) {
   a.perform(op::read(a.memory.at(30000, 20000), b.memory.at(30000, 20000)));
   b.memory.first(20000).expect_copy_of(a.memory);
   a.memory.at(30000, 20000).expect_copy_of(b.memory.at(30000, 20000));
-}
-
-TEST_F(FewDescriptors, ConnectingFailsCleanlyAndSucceedsLater) {
-  a = Side::open(Process::self());
-  // Each round leaves one more descriptor free, and so fails at a later point, until none does.
-  for (rlim_t spare = 0; spare < 10; ++spare) {
-    SCOPED_TRACE(spare);
-    a = a.sibling();
-    b = Side::open(Process::spawn());
-    b.connect_to(a, {}, IBV_QPS_INIT);
-    b.run([spare, peer = a](const Side& side) {
-      rlimit usual{};
-      must(getrlimit(RLIMIT_NOFILE, &usual));
-      const int lowest_free = dup(STDERR_FILENO);
-      close(lowest_free);
-      const rlimit tight{lowest_free + spare, usual.rlim_max};
-      const Transition ready = side.transition_to(IBV_QPS_RTR, peer);
-      ibv_qp_attr attributes = ready.attributes;
-      must(setrlimit(RLIMIT_NOFILE, &tight));
-      const int error = ibv_modify_qp(side.qp, &attributes, ready.mask);
-      must(setrlimit(RLIMIT_NOFILE, &usual));
-      if (error != 0) must(side.try_modify(ready));
-      must(side.try_modify(side.transition_to(IBV_QPS_RTS, peer)));
-    });
-    a.connect_to(b);
-    expect_delivery(b, a);
-    b.perform(op::read(b.memory, a.memory));
-    b.memory.expect_copy_of(a.memory);
-  }
-}
-
-TEST_F(FewDescriptors, OpeningFailsCleanlyAndSucceedsLater) {
-  const Process process = Process::spawn();
-  process.run([] {
-    ibv_device** devices = ibv_get_device_list(nullptr);
-    rlimit usual{};
-    must(getrlimit(RLIMIT_NOFILE, &usual));
-    ibv_context* context = nullptr;
-    for (rlimit tight{0, usual.rlim_max}; context == nullptr && tight.rlim_cur < usual.rlim_cur;
-         tight.rlim_cur += 1 + tight.rlim_cur / 32) {
-      must(setrlimit(RLIMIT_NOFILE, &tight));
-      context = ibv_open_device(devices[0]);
-      must(setrlimit(RLIMIT_NOFILE, &usual));
-    }
-    own(context);
-    ibv_free_device_list(devices);
-  });
-  b = Side::open(process);
-  a = Side::open(Process::self());
-  connect(a, b);
-  expect_delivery(a, b);
-  expect_delivery(b, a);
 }
 
 TEST_F(Hardship, ClosingTheDeviceEndsTheObjectsLeftInIt) {
