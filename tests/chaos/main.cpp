@@ -62,15 +62,16 @@ class Run {
   void play(uint32_t rounds) {
     const uint32_t fifth = rounds / 5;
     const std::vector all{Blow::kStop, Blow::kKill, Blow::kKillBroker};
-    Round(stage_, seed_, {}).play();
+    settle();
     play(fifth, all);
-    trim_heaps();
+    settle();
     const Baseline talker("the talker", stage_.talker.pid());
     const Baseline server("the server", stage_.server.pid());
     play(rounds - 2 * fifth, all);
+    settle();
     const Baseline broker("the broker", broker::broker_pid());
     play(fifth, {Blow::kStop, Blow::kKill});
-    trim_heaps();
+    settle();
     for (const Baseline& held : {talker, server, broker})
       held.check(rounds >= kRoundsToJudgeMemory);
     printf("%u rounds passed; the slowest new connection took %ld ms\n", rounds, slowest_ / 1ms);
@@ -89,7 +90,9 @@ class Run {
     }
   }
 
-  void trim_heaps() const {
+  // A round with no blows, by whose end everyone has found the latest broker.
+  void settle() {
+    Round(stage_, seed_, {}).play();
     for (const Process& veteran : {stage_.talker, stage_.server})
       veteran.run([] { malloc_trim(0); });
   }
