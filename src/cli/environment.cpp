@@ -1,10 +1,8 @@
 #include "cli/environment.h"
 
 #include <dlfcn.h>
-#include <strings.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "cli/installation.h"
 #include "cli/output.h"
@@ -12,6 +10,7 @@
 #include "fabric/home.h"
 #include "fabric/topology.h"
 #include "os/error.h"
+#include "os/parse.h"
 
 namespace weft::cli {
 namespace {
@@ -21,11 +20,6 @@ using Paths = std::vector<std::string>;
 constexpr char kViewLibrary[] = "libweft-sysfs.so";
 // Served by that library, so that it always names an address which the device has.
 constexpr char kDaplRegistry[] = "/sys/class/infiniband/weft0/dat.conf";
-
-std::string inherited(const std::string& variable) {
-  const char* value = std::getenv(variable.c_str());
-  return value != nullptr ? value : "";
-}
 
 std::string checked(const Setting& setting, const std::string& value, const std::string& source) {
   try {
@@ -44,7 +38,7 @@ Variables chosen_settings(const Arguments& arguments) {
       const std::string value =
           option.value_name.empty() ? "1" : join(arguments.options.at(option.flag), ",");
       variables[setting.variable] = checked(setting, value, option.flag);
-    } else if (const std::string value = inherited(setting.variable); !value.empty()) {
+    } else if (const std::string value = os::setting(setting.variable.c_str()); !value.empty()) {
       variables[setting.variable] = checked(setting, value, setting.variable);
     }
   }
@@ -56,7 +50,7 @@ Paths libraries_for(const Variables& settings) {
   Paths libraries{"libibverbs.so.1", "librdmacm.so.1", kViewLibrary};
   const auto sdp = settings.find("WEFT_SDP");
   if (sdp != settings.end() ? sdp->second == "1" : settings.contains("WEFT_SDP_CONFIG")) {
-    if (strcasecmp(inherited("WEFT_PROVIDER").c_str(), "system") == 0) libraries.clear();
+    if (os::same_word(os::trimmed(os::setting("WEFT_PROVIDER")), "system")) libraries.clear();
     libraries.insert(libraries.begin(), "libweft-sdp.so");
   }
   return libraries;
@@ -79,7 +73,7 @@ Paths sanitizer_runtime() {
 
 Paths inherited_preloads() {
   Paths paths(1);
-  for (const char character : inherited("LD_PRELOAD")) {
+  for (const char character : os::setting("LD_PRELOAD")) {
     if (character == ' ' || character == ':') {
       paths.emplace_back();
     } else {
@@ -108,7 +102,7 @@ std::string preload_list(const Paths& libraries) {
 
 // A program built with ASan refuses to start under any preload, unless it is told not to look.
 std::string asan_options() {
-  std::string options = inherited("ASAN_OPTIONS");
+  std::string options = os::setting("ASAN_OPTIONS");
   if (options.find("verify_asan_link_order") != options.npos) return options;
   return "verify_asan_link_order=0" + (options.empty() ? "" : ":" + options);
 }
@@ -124,7 +118,7 @@ Variables weft_variables(const Arguments& arguments) {
   const Paths libraries = libraries_for(variables);
   variables["LD_PRELOAD"] = preload_list(libraries);
   variables["ASAN_OPTIONS"] = asan_options();
-  if (inherited("DAT_OVERRIDE").empty() && libraries.back() == kViewLibrary) {
+  if (os::setting("DAT_OVERRIDE").empty() && libraries.back() == kViewLibrary) {
     variables["DAT_OVERRIDE"] = kDaplRegistry;
   }
   return variables;

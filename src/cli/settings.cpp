@@ -1,7 +1,5 @@
 #include "cli/settings.h"
 
-#include <strings.h>
-
 #include <cerrno>
 #include <filesystem>
 
@@ -10,6 +8,7 @@
 #include "net/network.h"
 #include "net/settings.h"
 #include "os/error.h"
+#include "os/parse.h"
 
 namespace weft::cli {
 namespace {
@@ -17,7 +16,7 @@ namespace {
 std::string one_of(std::initializer_list<const char*> choices, const std::string& value) {
   std::string listed;
   for (const char* choice : choices) {
-    if (strcasecmp(choice, value.c_str()) == 0) return choice;
+    if (os::same_word(choice, value)) return choice;
     listed += (listed.empty() ? "" : ", ") + std::string(choice);
   }
   os::fail(EINVAL, "'{}' is not one of {}", value, listed);

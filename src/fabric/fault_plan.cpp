@@ -4,6 +4,7 @@
 #include <array>
 #include <cerrno>
 
+#include <span>
 #include <string>
 
 #include "os/error.h"
@@ -153,7 +154,5 @@ FaultPlan FaultPlan::parse(std::string_view text) {
   }
   return plan;
 }
-
-std::span<const std::string_view> faultable_calls() { return kFaultableCalls; }
 
 }  // namespace weft::fabric

@@ -3,14 +3,14 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
+
 #include <string_view>
 #include <vector>
 
 namespace weft::fabric {
 
 struct CallFault {
-  std::string_view call;  // One of faultable_calls().
+  std::string_view call;  // It lasts for ever.
   uint64_t ordinal = 0;   // From 1.
   int error = 0;
 };
@@ -31,7 +31,5 @@ struct FaultPlan {
   std::vector<CallFault> calls;
   std::vector<CompletionFault> completions;
 };
-
-std::span<const std::string_view> faultable_calls();
 
 }  // namespace weft::fabric

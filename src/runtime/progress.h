@@ -105,8 +105,8 @@ class Progress {
   uint64_t polls_at_last_tick_ = 0;
   std::atomic<unsigned> idle_polls_{0};
   Crowding crowding_;
-  std::atomic<os::Time> thread_deadline_{
-      os::kNever};  // When it will next take the lock, at latest.
+  // When the thread will next take the lock, at latest.
+  std::atomic<os::Time> thread_deadline_{os::kNever};
 };
 
 }  // namespace weft::runtime

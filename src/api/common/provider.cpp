@@ -1,11 +1,10 @@
 #include "api/common/provider.h"
 
-#include <strings.h>
-
 #include <cstdlib>
 
 #include "os/error.h"
 #include "os/log.h"
+#include "os/parse.h"
 #include "os/thread.h"
 
 namespace weft::api {
@@ -23,7 +22,7 @@ Provider load_provider(ProviderKind kind, const std::string& reason) {
 
 Provider choose_provider() {
   const std::string setting = read_setting("WEFT_PROVIDER");
-  const auto is = [&](const char* word) { return strcasecmp(setting.c_str(), word) == 0; };
+  const auto is = [&](const char* word) { return os::same_word(setting, word); };
   if (is("soft")) return load_provider(ProviderKind::kSoft, "WEFT_PROVIDER is soft");
   if (is("system")) return load_provider(ProviderKind::kSystem, "WEFT_PROVIDER is system");
   if (!setting.empty() && !is("auto")) {
@@ -41,13 +40,7 @@ Provider choose_provider() {
 
 }  // namespace
 
-std::string read_setting(const char* name) {
-  constexpr const char* kBlanks = " \t\r\n";
-  const char* value = secure_getenv(name);
-  std::string text = value ? value : "";
-  text.erase(text.find_last_not_of(kBlanks) + 1);
-  return text.erase(0, text.find_first_not_of(kBlanks));
-}
+std::string read_setting(const char* name) { return std::string(os::trimmed(os::setting(name))); }
 
 std::string_view name_of(ProviderKind kind) {
   return kind == ProviderKind::kSoft ? "soft" : "system";

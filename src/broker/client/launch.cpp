@@ -18,6 +18,7 @@
 #include "broker/protocol/codec.h"
 #include "broker/protocol/messages.h"
 #include "os/error.h"
+#include "os/parse.h"
 #include "os/unix_socket.h"
 #include "os/valgrind.h"
 
@@ -86,8 +87,7 @@ void launch_broker(const fabric::Home& home, os::Time deadline) {
   const std::string program = find_private_file("weft-broker");
   auto [ours, theirs] = os::make_socket_pair();
   const std::string report_socket = os::format("{}", theirs.get());
-  const char* log = secure_getenv("WEFT_LOG");
-  const std::string log_setting = os::format("WEFT_LOG={}", log != nullptr ? log : "");
+  const std::string log_setting = "WEFT_LOG=" + os::setting("WEFT_LOG");
 
   LaunchPlan plan{.arguments = {program.c_str(), home.directory().c_str(), home.fabric().c_str(),
                                 report_socket.c_str(), nullptr},

@@ -123,8 +123,8 @@ class CmService {
   // A connection keeps its client's way to the network until it has finished closing.
   std::unordered_map<cm::CommId, std::shared_ptr<net::Membership>> carriers_;
   std::set<std::pair<uint64_t, Serial>> accepted_;  // By service id.
-  std::set<std::pair<os::Time, cm::CommId>>
-      held_;  // Requests that wait for a listener, until then.
+  // Requests that wait for a listener, until then.
+  std::set<std::pair<os::Time, cm::CommId>> held_;
   std::vector<cm::CommId> paused_;
   Serial last_serial_ = 0;
   uint64_t last_handle_;

@@ -26,7 +26,6 @@ class ProtectionDomain : public Object, public ibv_pd {
         threads_(threads) {}
 
   uint32_t id() const { return id_; }
-  bool is_parent_domain() const { return static_cast<bool>(base_); }
 
  private:
   Quota::Share share_;

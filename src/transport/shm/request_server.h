@@ -27,8 +27,8 @@ class RequestServer {
 
   struct Outcome {
     bool worked = false;
-    bool one_sided =
-        false;  // Some of the work was of a kind that wakes no thread of the program's.
+    // Some of the work was of a kind that wakes no thread of the program's.
+    bool one_sided = false;
     bool ring_peer = false;
   };
   Outcome serve(uint32_t requests);
