@@ -5,18 +5,31 @@ from pathlib import Path
 import pytest
 
 from harness import Network, Sandbox, Traffic
+from true_messages import untrue_messages
 
 
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default=Path(__file__).parent.parent / "build",
                      help="weft's build tree")
-    parser.addoption("--audit", action="store_true", help="run tests/programs with --strict's checks")
+    parser.addoption("--audit", action="store_true", help="run the programs with --strict's checks")
 
 
 @pytest.fixture(scope="session")
 def shared_sandbox(request):
     with Sandbox(request.config.getoption("--build").resolve()) as sandbox:
+        if request.config.getoption("--audit"):
+            # Not `weft run --strict`, which would fail the programs for their true findings.
+            sandbox.launcher = ["env", "WEFT_STRICT=1"]
+            sandbox.environment["WEFT_LOG"] = "off"  # The journal has them.
         yield sandbox
+
+
+@pytest.fixture(scope="module")
+def only_true_messages(shared_sandbox):
+    """For a file of real programs' normal runs."""
+    yield
+    untrue = untrue_messages(shared_sandbox.environment["WEFT_RUNTIME_DIR"])
+    assert not untrue, "\n".join(untrue)
 
 
 @pytest.fixture

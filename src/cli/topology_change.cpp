@@ -8,9 +8,17 @@ namespace weft::cli {
 
 void change_topology(const std::function<void(fabric::Topology&)>& change) {
   const auto home = fabric::Home::from_environment();
-  fabric::edit_topology(home, change);
+  const fabric::Topology topology = fabric::edit_topology(home, change);
   // Devices first: librdmacm learns of a removal by asking its own.
-  insist_on({shm::Order::Kind::kReloadTopology}, broker::survey_fabric(home).nodes);
+  using Kind = shm::Order::Kind;
+  const std::vector<broker::NodeCard> nodes = broker::survey_fabric(home).nodes;
+  for (const broker::NodeCard& node : nodes) {
+    const fabric::Partition* partition = topology.find(node.partition);
+    if (partition == nullptr) continue;
+    if (partition->port_down) shm::give_order({&node, 1}, {Kind::kTakePortDown}, os::now());
+    if (partition->device_removed) shm::give_order({&node, 1}, {Kind::kRemoveDevice}, os::now());
+  }
+  insist_on({Kind::kReloadTopology}, nodes);
   broker::announce_new_topology(home);
 }
 

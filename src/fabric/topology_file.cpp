@@ -122,7 +122,7 @@ Topology load_topology(const Home& home) {
   }
 }
 
-void edit_topology(const Home& home, const std::function<void(Topology&)>& change) {
+Topology edit_topology(const Home& home, const std::function<void(Topology&)>& change) {
   const os::Fd directory(os::check(openat(home.open_or_create().get(), ".", O_RDONLY | O_CLOEXEC),
                                    "open " + home.directory()));
   os::lock_file(directory, LOCK_EX);
@@ -132,7 +132,8 @@ void edit_topology(const Home& home, const std::function<void(Topology&)>& chang
     unlink(topology_path(home).c_str());
   } else {
     os::replace_file(topology_path(home), format_topology(topology));
-  }
+ }
+ return topology;
 }
 
 }  // namespace weft::fabric

@@ -18,6 +18,6 @@ Topology parse_topology(std::string_view text);
 Topology load_topology(const Home& home);
 
 // Loads, changes and saves, while no other process does. If `change` throws, nothing is saved.
-void edit_topology(const Home& home, const std::function<void(Topology&)>& change);
+Topology edit_topology(const Home& home, const std::function<void(Topology&)>& change);
 
 }  // namespace weft::fabric

@@ -57,10 +57,13 @@ const LogSetting& log_setting() {
   return setting;
 }
 
-// How many lines this second has seen, counting the one about to be written.
-unsigned count_line() {
-  static std::atomic<int64_t> second;
-  static std::atomic<unsigned> lines;
+// How many lines this second has seen at `level`, counting the one about to be written. Chatter
+// so cannot crowd errors out.
+unsigned count_line(LogLevel level) {
+  static std::array<std::atomic<int64_t>, 2> seconds;
+  static std::array<std::atomic<unsigned>, 2> counts;
+  std::atomic<int64_t>& second = seconds[level == LogLevel::kError ? 0 : 1];
+  std::atomic<unsigned>& lines = counts[level == LogLevel::kError ? 0 : 1];
   const int64_t current = now().time_since_epoch() / std::chrono::seconds(1);
   if (second.exchange(current) != current) lines = 0;
   return ++lines;
@@ -88,7 +91,7 @@ void log_line(LogLevel level, std::string_view message) try {
   if (!log_enabled(level)) return;
   const LogSetting& setting = log_setting();
   if (setting.level != LogLevel::kDebug) {
-    const unsigned line = count_line();
+    const unsigned line = count_line(level);
     if (line > kLogLinesPerSecond + 1) return;
     if (line > kLogLinesPerSecond) message = "more messages follow; WEFT_LOG=debug shows them all";
   }

@@ -48,6 +48,11 @@ bool Cluster::leads_to_partition(const os::IpAddress& destination) const {
 
 const std::string* Cluster::partition_of_qp(uint32_t qpn) {
   const uint32_t block = qpn / broker::kQpnsPerBlock;
+  // A block passes to another process, though not within moments of its owner's death.
+  if (const os::Time now = os::now(); now >= owners_stale_at_) {
+    partitions_of_blocks_.clear();
+    owners_stale_at_ = now + std::chrono::milliseconds(100);
+  }
   auto known = partitions_of_blocks_.find(block);
   if (known == partitions_of_blocks_.end()) {
     const std::optional<broker::NodeCard> owner = directory_.find_owner(block);

@@ -1,5 +1,6 @@
 // The node's testing aids: --strict, --fault, partitions, and the orders of `weft fault`.
 #include <algorithm>
+#include <functional>
 
 #include "os/log.h"
 #include "os/parse.h"
@@ -37,6 +38,10 @@ void Node::obey_orders() {
     if (order.kind == Kind::kReloadTopology) {
       cluster_.reload();
       apply_topology();
+    } else if (order.kind == Kind::kTakePortDown) {
+      set_port_up(false);
+    } else if (order.kind == Kind::kRemoveDevice) {
+      remove_device();
     } else if (order.kind == Kind::kPublishDepths) {
       device_.qps().for_each([](engine::QueuePair& qp) { qp.publish_depths(); });
     } else if (engine::QueuePair* qp = device_.qps().find(order.qpn)) {
@@ -61,17 +66,20 @@ void Node::apply_topology() {
   });
 
   if (!own.is_host() && port.set_addresses(cluster_.gids())) device_.announce(IBV_EVENT_GID_CHANGE);
-  if (port.is_up == own.port_down) {
-    port.is_up = !own.port_down;
-    device_.announce(port.is_up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
-  }
-  const auto is_live = [](const engine::Context* context) { return !context->removed(); };
-  if (own.device_removed &&
-      std::any_of(device_.contexts.begin(), device_.contexts.end(), is_live)) {
-    os::log(os::LogLevel::kError, "the device of {} is removed by `weft fault`",
-            engine::this_process());
-    for (engine::Context* context : device_.contexts) context->remove();
-  }
+  set_port_up(!own.port_down);
+  if (own.device_removed) remove_device();
+}
+
+void Node::set_port_up(bool up) {
+  if (std::exchange(device_.port().is_up, up) == up) return;
+  device_.announce(up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+}
+
+void Node::remove_device() {
+  const std::vector<engine::Context*>& contexts = device_.contexts;
+  if (std::all_of(contexts.begin(), contexts.end(), std::mem_fn(&engine::Context::removed))) return;
+  os::log(os::LogLevel::kError, "the device of {} is removed by `weft fault`", engine::this_process());
+  for (engine::Context* context : contexts) context->remove();
 }
 
 void Node::review_path(engine::QueuePair& qp) {

@@ -6,12 +6,14 @@ namespace {
 // A process that gets the processor late catches up by so much at most, in a burst.
 constexpr os::Duration kLongestCatchUp = std::chrono::milliseconds(20);
 
+constexpr os::Duration kLongestTurn = std::chrono::milliseconds(2);
+
 }  // namespace
 
 void Pacer::admit(engine::QueuePair& qp) {
-  if (waiting_qpns_.contains(qp.number())) return;
+  if (waiting_.contains(qp.number())) return;
   const os::Time now = os::now();
-  take_turns(qp, now, now);
+  take_turns(qp, std::nullopt, now, now);
 }
 
 bool Pacer::run() {
@@ -20,11 +22,10 @@ bool Pacer::run() {
   bool worked = false;
   while (next_deadline() <= now) {
     const auto [time, qpn] = turns_.extract(turns_.begin()).value();
-    waiting_qpns_.erase(qpn);
+    const Held held = waiting_.extract(qpn).mapped();
     engine::QueuePair* qp = device_.qps().find(qpn);
-    if (qp == nullptr || qp->requester().held() == nullptr) continue;
-    qp->requester().release_one();
-    take_turns(*qp, std::max(time, now - kLongestCatchUp), now);
+    if (qp == nullptr) continue;
+ take_turns(*qp, held, std::max(time, now - kLongestCatchUp), now);
     qp->transmit();
     worked = true;
   }
@@ -39,18 +40,25 @@ const fabric::Partition* Pacer::transmitter_of(const engine::QueuePair& qp,
   return topology.find(topology.destination_of(qp.path().destination, cluster_.own().name));
 }
 
-void Pacer::take_turns(engine::QueuePair& qp, os::Time earliest, os::Time now) {
+void Pacer::take_turns(engine::QueuePair& qp, std::optional<Held> held, os::Time earliest, os::Time now) {
   engine::Requester& requester = qp.requester();
-  for (; const engine::SendRequest* request = requester.held(); requester.release_one()) {
+  for (; const engine::SendRequest* request = requester.held(); requester.release_one(), held.reset()) {
     const fabric::Partition* transmitter = transmitter_of(qp, *request);
     if (transmitter == nullptr || transmitter->transmit_cap == 0) continue;
-    const os::Duration length(uint64_t{request->length} * std::nano::den /
-                              transmitter->transmit_cap);
-    earliest = cluster_.wire_of(*transmitter).book_wire(earliest, length);
-    if (earliest <= now) continue;
-    turns_.emplace(earliest, qp.number());
-    waiting_qpns_.insert(qp.number());
-    return;
+    // The QP may have been reset since its last turn.
+    if (!held || held->psn != request->psn || held->length != request->length) {
+      held = {request->psn, request->length,
+              os::Duration(uint64_t{request->length} * std::nano::den / transmitter->transmit_cap)};
+    }
+    while (held->unbooked != os::Duration::zero()) {
+      const os::Duration turn = std::min(held->unbooked, kLongestTurn);
+      held->unbooked -= turn;
+      earliest = cluster_.wire_of(*transmitter).book_wire(earliest, turn);
+      if (earliest <= now) continue;
+      waiting_[qp.number()] = *held;
+      turns_.emplace(earliest, qp.number());
+      return;
+    }
   }
 }
 

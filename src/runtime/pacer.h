@@ -3,7 +3,7 @@
 #pragma once
 
 #include <set>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "engine/qp/queue_pair.h"
 #include "runtime/cluster.h"
@@ -21,16 +21,23 @@ class Pacer final : public engine::Pacing {
   bool run();
 
  private:
+  // A request that is being held, and how much of its time on the wire has yet to be booked.
+  struct Held {
+    engine::Psn psn{0};
+    uint32_t length = 0;
+    os::Duration unbooked{};
+  };
+
   // Releases requests up to the first whose turn, from `earliest` on, has yet to come.
-  void take_turns(engine::QueuePair& qp, os::Time earliest, os::Time now);
+  void take_turns(engine::QueuePair& qp, std::optional<Held> held, os::Time earliest, os::Time now);
   const fabric::Partition* transmitter_of(const engine::QueuePair& qp,
                                           const engine::SendRequest& request) const;
 
   engine::Device& device_;
   Cluster& cluster_;
-  // Only a QP's next request has a turn, so that QPs share the cap evenly.
+  // A QP has one short turn at a time. So QPs share the cap evenly, and one that ends wastes little.
   std::set<std::pair<os::Time, uint32_t>> turns_;
-  std::unordered_set<uint32_t> waiting_qpns_;
+  std::unordered_map<uint32_t, Held> waiting_;
 };
 
 }  // namespace weft::runtime

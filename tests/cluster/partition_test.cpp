@@ -158,6 +158,11 @@ TEST_F(Cluster, RequestsThatACapHoldsBackAreFlushed) {
   a.expect_no_completion();
   a.move_to(IBV_QPS_ERR);
   a.expect(held, IBV_WC_WR_FLUSH_ERR);
+
+  // The nine minutes that it would have taken are free again.
+  const Side one = a.sibling(), other = b.sibling();
+  connect(one, other);
+  expect_delivery(one, other);
 }
 
 }  // namespace weft::test

@@ -128,8 +128,10 @@ def test_a_stopped_program_sees_the_change_later(sandbox, weft, two_nodes):
     watcher.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, watcher.pid, os.WSTOPPED | os.WNOWAIT)
     assert f"pid {watcher.pid} seems to be stopped" in weft("fault down a")
+    weft("fault up a")
     watcher.send_signal(signal.SIGCONT)
-    watcher.wait_for_output("IBV_EVENT_PORT_ERR")
+    watcher.wait_for_output("IBV_EVENT_PORT_ACTIVE")
+    assert "IBV_EVENT_PORT_ERR" in watcher.output
 
 
 def test_partitions_outlive_the_broker(sandbox, weft, two_nodes):

@@ -1,6 +1,7 @@
 weft_pytest(programs_rdma_core test_rdma_core.py)
 weft_pytest(programs_rdma_core_ring test_rdma_core.py ENVIRONMENT WEFT_TRANSPORT=ring)
 weft_pytest(programs_rdma_core_roce test_rdma_core.py ENVIRONMENT WEFT_TRANSPORT=roce)
+weft_pytest(programs_rsockets test_rsockets.py)
 weft_pytest(programs_perftest test_perftest.py TIMEOUT 600)
 weft_pytest(programs_perftest_ring test_perftest.py TIMEOUT 600
   LABELS full ENVIRONMENT WEFT_TRANSPORT=ring)
@@ -15,7 +16,7 @@ target_link_libraries(mpi_check PRIVATE PkgConfig::OPEN_MPI)
 set_target_properties(mpi_check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 weft_pytest(programs_mpi test_mpi.py)
 
-foreach(programs rdma_core perftest middleware mpi)
+foreach(programs rdma_core rsockets perftest middleware mpi)
   weft_pytest(programs_${programs}_strict test_${programs}.py ARGUMENTS --audit TIMEOUT 600)
 endforeach()
 

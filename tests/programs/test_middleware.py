@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("only_true_messages")
+
 
 @pytest.fixture
 def one_host(hosts):

@@ -4,6 +4,8 @@ import os
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("only_true_messages")
+
 OPTIONS = {
     "ucx": "--mca pml ucx --mca osc ucx --mca pml_ucx_tls any --mca pml_ucx_devices any"
            " -x UCX_TLS=rc_verbs,ud_verbs,self",

@@ -6,6 +6,8 @@ import pytest
 
 from harness import perftest
 
+pytestmark = pytest.mark.usefixtures("only_true_messages")
+
 ALL = [f"ib_{verb}_{kind}" for verb in ("send", "write", "read", "atomic") for kind in ("lat", "bw")]
 
 

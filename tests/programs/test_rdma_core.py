@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("only_true_messages")
+
 
 def test_programs_do_not_run_as_root(sandbox):
     assert sandbox.run("id -u").strip() != "0"

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstring>
+#include <thread>
 
 #include "abi/rdmacm/calls.h"
 #include "abi/rdmacm/qp_attributes.h"
@@ -13,6 +14,7 @@
 namespace weft::rdmacm {
 namespace {
 
+constexpr auto kTimeToExit = std::chrono::seconds(1);
 constexpr auto kAcknowledgementCheck = std::chrono::milliseconds(100);
 constexpr auto kAcknowledgementPatience = std::chrono::seconds(5);
 
@@ -49,6 +51,9 @@ std::unique_ptr<Event> take_event(Manager& manager, Channel& channel) {
 std::unique_ptr<Event> await_event(const rdma_event_channel* address) {
   const std::shared_ptr<Channel> channel = Locked()->find(address);
   if (channel == nullptr) {
+    // Programs such as rping destroy it under their event thread as they exit, and that thread
+    // takes an error for a failure of the run.
+    std::this_thread::sleep_for(kTimeToExit);
     os::fail(EBADF, "the channel has been destroyed, or was inherited over fork()");
   }
   for (;;) {

@@ -35,7 +35,10 @@ constinit PaddedDevice the_device{{.node_type = IBV_NODE_CA,
 __be64 node_guid() {
   char host[256] = {};
   gethostname(host, sizeof host - 1);
-  return htobe64(uint64_t{kVendorId} << 40 | std::hash<std::string_view>{}(host) >> 24);
+  const char* partition = secure_getenv("WEFT_PARTITION");  // Each is a host of its own.
+  const std::hash<std::string_view> hash_of;
+  const size_t hash = hash_of(host) ^ hash_of(partition != nullptr ? partition : fabric::kHost);
+  return htobe64(uint64_t{kVendorId} << 40 | hash >> 24);
 }
 
 ibv_device_attr basic_attributes() {

@@ -31,26 +31,24 @@ std::optional<uint16_t> SendWatch::fingerprint_of(std::span<const ibv_sge> sges,
       hash = hash * 31 + std::hash<std::string_view>{}(part);
     }
   }
-  return static_cast<uint16_t>(hash);
+  return static_cast<uint16_t>(hash % UINT16_MAX + 1);
 }
 
 void SendWatch::note_posted(const QueuePair& qp, SendRequest& request) const {
-  if (!has_source_buffer(request)) return;
-  request.fingerprint = fingerprint_of(request.sges(), qp.domain_id()).value_or(0);
+  request.fingerprint = has_source_buffer(request) ? fingerprint_of(request.sges(), qp.domain_id()).value_or(0) : 0;
 }
 
-void SendWatch::note_complete(const QueuePair& qp, const SendRequest& request) {
-  if (!has_source_buffer(request)) return;
-  complete_.push_back({qp.number(),
+void SendWatch::note_sent(const QueuePair& qp, SendRequest& request) {
+  if (request.fingerprint == 0) return;
+  sent_.push_back({qp.number(),
                        qp.domain_id(),
                        request.wr_id,
                        request.operation,
-                       request.fingerprint,
-                       {request.sges().begin(), request.sges().end()}});
+                       std::exchange(request.fingerprint, 0), {request.sges().begin(), request.sges().end()}});
 }
 
-void SendWatch::check_complete_requests() {
-  for (const Watched& request : complete_) {
+void SendWatch::check_sent_requests() {
+  for (const Watched& request : sent_) {
     const std::optional<uint16_t> now = fingerprint_of(request.sges, request.domain);
     if (!now || *now == request.fingerprint) continue;
     fabric::report_finding(
@@ -62,11 +60,11 @@ void SendWatch::check_complete_requests() {
             request.qpn, this_process(), total_length(request.sges), request.sges[0].addr,
             name_of(request.operation), request.wr_id));
   }
-  complete_.clear();
+  sent_.clear();
 }
 
 void SendWatch::forget_key(uint32_t key) {
-  std::erase_if(complete_, [key](const Watched& request) {
+  std::erase_if(sent_, [key](const Watched& request) {
     return std::any_of(request.sges.begin(), request.sges.end(),
                        [key](const ibv_sge& sge) { return sge.lkey == key; });
   });

@@ -15,11 +15,12 @@ class SendWatch {
   explicit SendWatch(const KeyTable& keys) : keys_(keys) {}
 
   void note_posted(const QueuePair& qp, SendRequest& request) const;
-  void note_complete(const QueuePair& qp, const SendRequest& request);
+  // Its peer may have it from now on, whenever the acknowledgement comes.
+ void note_sent(const QueuePair& qp, SendRequest& request);
 
   // To be called just before the program can learn anything: from a completion, or from a change
   // to its memory. A reply proves a request complete as well as its own completion does.
-  void check_complete_requests();
+  void check_sent_requests();
 
   // The program is done with a region, and so with the requests that used it.
   void forget_key(uint32_t key);
@@ -37,7 +38,7 @@ class SendWatch {
   std::optional<uint16_t> fingerprint_of(std::span<const ibv_sge> sges, uint32_t domain) const;
 
   const KeyTable& keys_;
-  std::vector<Watched> complete_;
+  std::vector<Watched> sent_;
 };
 
 }  // namespace weft::engine

@@ -1,7 +1,7 @@
 // The requester's front door: checking work requests and copying them into the send queue.
 #include <cstring>
 
-#include "engine/audit/auditor.h"
+
 #include "engine/qp/queue_pair.h"
 #include "engine/qp/requester.h"
 #include "engine/queues/refusal.h"
@@ -181,8 +181,7 @@ void Requester::commit() {
                           ? 0
                           : packets_for(request.length, qp_.attributes().path_mtu);
     next_psn_ = request.end_psn();
-    if (device.auditor != nullptr) [[unlikely]]
-      device.auditor->sends.note_posted(qp_, request);
+    if (watch_ != nullptr) [[unlikely]] watch_->note_posted(qp_, request);
   }
   if (qp_.state() >= IBV_QPS_SQE) return flush();
   if (device.pacing != nullptr) [[unlikely]] {

@@ -40,6 +40,7 @@ const char* name_of(Operation operation) { return traits_of(operation).name; }
 Requester::Requester(QueuePair& qp, CompletionQueue* cq, const ibv_qp_cap& capacity,
                      bool signal_all)
     : qp_(qp),
+ watch_(qp.device().auditor != nullptr ? &qp.device().auditor->sends : nullptr),
       cq_(cq),
       max_sges_(cq != nullptr ? std::max(capacity.max_send_sge, 1U) : 0),
       max_inline_(cq != nullptr ? std::max(capacity.max_inline_data, kLeastInlineBytes) : 0),
@@ -151,7 +152,7 @@ bool Requester::place_response(uint32_t offset, Bytes data) {
     fail_oldest(IBV_WC_LOC_PROT_ERR, explain_fault(request));
     return false;
   }
-  if (Auditor* auditor = qp_.device().auditor) auditor->sends.check_complete_requests();
+  if (watch_ != nullptr) watch_->check_sent_requests();
   destination.fill_from(data.data());
   return true;
 }
@@ -161,8 +162,7 @@ void Requester::complete_oldest() {
   if (const auto counter = traits_of(request.operation).counter) {
     (qp_.record().counters.*counter).count(request.length);
   }
-  if (Auditor* auditor = qp_.device().auditor) [[unlikely]]
-    auditor->sends.note_complete(qp_, request);
+  if (watch_ != nullptr) [[unlikely]] watch_->note_sent(qp_, at(0));
   restore_retries();
   retire_oldest(IBV_WC_SUCCESS);
   if (notify_when_drained_) report_if_drained();

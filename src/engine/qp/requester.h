@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "engine/audit/send_watch.h"
 #include "engine/memory/buffers.h"
 #include "engine/qp/send_request.h"
 #include "engine/queues/completion_queue.h"
@@ -41,7 +42,11 @@ class Requester {
   // on reads, or for earlier requests because it is faulty or local. Local ones are run here.
   SendRequest* next() { return cursor_ == released_ ? nullptr : find_next(); }
   // The whole of next() has been sent.
-  void started() { reads_in_flight_ += needs_response(slots_[cursor_++].operation) ? 1 : 0; }
+  void started() {
+    SendRequest& request = slots_[cursor_++];
+    reads_in_flight_ += needs_response(request.operation) ? 1 : 0;
+    if (watch_ != nullptr) [[unlikely]] watch_->note_sent(qp_, request);
+  }
   // Makes the oldest request next() again.
   void rewind();
 
@@ -108,7 +113,8 @@ class Requester {
   int describe_data(const ibv_send_wr& from, SendRequest& to) const;
 
   QueuePair& qp_;
-  Use<CompletionQueue> cq_;
+  SendWatch* watch_;
+ Use<CompletionQueue> cq_;
   Slots<SendRequest> slots_;
   uint32_t max_sges_;
   uint32_t max_inline_;

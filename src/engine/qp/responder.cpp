@@ -36,7 +36,7 @@ Verdict Responder::begin(Operation operation, const RemoteRange& range, uint32_t
   if (Auditor* auditor = qp_.device().auditor) [[unlikely]] {
     auditor->receives.abandon(qp_.number());
     if (operation != Operation::kSend && operation != Operation::kRead) {
-      auditor->sends.check_complete_requests();
+      auditor->sends.check_sent_requests();
     }
   }
   if (qp_.type() == IBV_QPT_XRC_RECV) {
@@ -153,7 +153,8 @@ void Responder::receive(const IncomingDatagram& datagram) {
     return;
   }
   if (!claim_receive()) {
-    not_ready();
+    // A group's senders get its messages too, and need not want them.
+    if (!parse_route_header(datagram.route).destination.is_multicast()) not_ready();
     return;
   }
   placed_ = 0;

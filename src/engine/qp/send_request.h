@@ -30,7 +30,7 @@ struct SendRequest {
   bool is_inline;
   uint8_t sge_count;
   uint8_t fault;  // An ibv_wc_status, which is reported when all earlier requests are complete.
-  uint16_t fingerprint;  // Of its data as it was posted. Only --strict sets it.
+  uint16_t fingerprint;  // Under --strict, of its data as it was posted; 0 once it is sent.
   struct OneSided {
     RemoteRange range;
     AtomicOperands operands;

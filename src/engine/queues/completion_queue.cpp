@@ -55,7 +55,7 @@ void CompletionQueue::stamp_and_notify(Completion& completion, bool solicited) {
 }
 
 void CompletionQueue::audit(const Completion& leaving) noexcept try {
-  auditor_->sends.check_complete_requests();
+  auditor_->sends.check_sent_requests();
   auditor_->receives.deliver(leaving.held_receive);
 } catch (const std::bad_alloc&) {  // There was no memory to word a finding.
   auditor_->receives.deliver(leaving.held_receive);

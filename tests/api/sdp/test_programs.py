@@ -8,7 +8,11 @@ import re
 import signal
 from pathlib import Path
 
+import pytest
+
 from api.sdp.counters import LOGGED, PYTHON, listed, totals
+
+pytestmark = pytest.mark.usefixtures("only_true_messages")
 
 MIB = 1 << 20
 

@@ -1,5 +1,5 @@
 // flags: --strict
-// says: strict [leak] pid * exits without destroying 2 QPs, 2 CQs, 2 completion channels, 2 memory
+// says: strict [leak] pid * exits without destroying 2 QPs, 2 CQs, 2 memory regions
 #include <stdlib.h>
 
 #include "rig.h"
