@@ -12,8 +12,8 @@ TRUE_MESSAGES = [
     ("fio|qperf", r"ibv_(destroy_cq|destroy_comp_channel|dealloc_pd) fails with EBUSY"),
     ("fio", r"\[unmapped\]|\[leak\] .* destroying (1 QP, )?1 CQ, \d+ memory regions$"),
     ("qperf", r"\[leak\] .* destroying (1 protection domain|1 QP, 1 CQ)$"),
-    # Without -g, they need InfiniBand.
-    (r"ibv_\w+_pingpong", r"\[no-gid\]"),
+    # Without -g or -cm1, they need InfiniBand.
+    (r"ibv_\w+_pingpong|qperf", r"\[no-gid\]"),
     # The first never tidies up, and the second forgets a client's receive CQ.
     ("ib_atomic_lat", r"\[leak\] .* destroying \d QPs?, \d CQs?, \d memory regions?$"),
     ("ib_send_bw", r"\[leak\] .* destroying 1 CQ$"),

@@ -49,11 +49,15 @@ void process_vm_write(size_t bytes) {
 }
 
 void copy_memory(size_t bytes) {
-  const std::vector<char> from(bytes, 1);
-  std::vector<char> to(bytes);
+  // Aligned, as perftest's are. Some processors copy twenty times slower between malloc's
+  // neighbours.
+  constexpr size_t kPage = 4096;
+  std::vector<char> memory(2 * bytes + kPage, 1);
+  char* const from = memory.data() + -reinterpret_cast<uintptr_t>(memory.data()) % kPage;
+  char* const to = from + bytes;
   const double time = median_microseconds(2000, [&] {
-    std::memcpy(to.data(), from.data(), bytes);
-    asm volatile("" : : "r"(to.data()) : "memory");  // Keeps every copy.
+    std::memcpy(to, from, bytes);
+    asm volatile("" : : "r"(to) : "memory");  // Keeps every copy.
   });
   report("GB/s", static_cast<double>(bytes) / time / 1000);
 }

@@ -35,20 +35,24 @@ std::optional<uint16_t> SendWatch::fingerprint_of(std::span<const ibv_sge> sges,
 }
 
 void SendWatch::note_posted(const QueuePair& qp, SendRequest& request) const {
-  request.fingerprint = has_source_buffer(request) ? fingerprint_of(request.sges(), qp.domain_id()).value_or(0) : 0;
+  request.fingerprint =
+      has_source_buffer(request) ? fingerprint_of(request.sges(), qp.domain_id()).value_or(0) : 0;
 }
 
 void SendWatch::note_sent(const QueuePair& qp, SendRequest& request) {
   if (request.fingerprint == 0) return;
   sent_.push_back({qp.number(),
-                       qp.domain_id(),
-                       request.wr_id,
-                       request.operation,
-                       std::exchange(request.fingerprint, 0), {request.sges().begin(), request.sges().end()}});
+                   qp.domain_id(),
+                   request.wr_id,
+                   request.operation,
+                   std::exchange(request.fingerprint, 0),
+                   {request.sges().begin(), request.sges().end()}});
 }
 
-void SendWatch::check_sent_requests() {
+void SendWatch::check_sent_requests(uint32_t spared_qpn) {
+  const auto is_due = [spared_qpn](const Watched& request) { return request.qpn != spared_qpn; };
   for (const Watched& request : sent_) {
+    if (!is_due(request)) continue;
     const std::optional<uint16_t> now = fingerprint_of(request.sges, request.domain);
     if (!now || *now == request.fingerprint) continue;
     fabric::report_finding(
@@ -60,7 +64,7 @@ void SendWatch::check_sent_requests() {
             request.qpn, this_process(), total_length(request.sges), request.sges[0].addr,
             name_of(request.operation), request.wr_id));
   }
-  sent_.clear();
+  std::erase_if(sent_, is_due);
 }
 
 void SendWatch::forget_key(uint32_t key) {

@@ -16,11 +16,12 @@ class SendWatch {
 
   void note_posted(const QueuePair& qp, SendRequest& request) const;
   // Its peer may have it from now on, whenever the acknowledgement comes.
- void note_sent(const QueuePair& qp, SendRequest& request);
+  void note_sent(const QueuePair& qp, SendRequest& request);
 
   // To be called just before the program can learn anything: from a completion, or from a change
-  // to its memory. A reply proves a request complete as well as its own completion does.
-  void check_sent_requests();
+  // to its memory. A reply proves a request complete as well as its own completion does. A change
+  // that comes from a QP of this process, `spared_qpn`, is no reply to that QP.
+  void check_sent_requests(uint32_t spared_qpn = 0);
 
   // The program is done with a region, and so with the requests that used it.
   void forget_key(uint32_t key);

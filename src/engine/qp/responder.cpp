@@ -36,7 +36,7 @@ Verdict Responder::begin(Operation operation, const RemoteRange& range, uint32_t
   if (Auditor* auditor = qp_.device().auditor) [[unlikely]] {
     auditor->receives.abandon(qp_.number());
     if (operation != Operation::kSend && operation != Operation::kRead) {
-      auditor->sends.check_sent_requests();
+      auditor->sends.check_sent_requests(qp_.attributes().dest_qp_num);
     }
   }
   if (qp_.type() == IBV_QPT_XRC_RECV) {
