@@ -100,7 +100,8 @@ int run_and_judge(const std::function<int()>& become_program) {
   }
   if (!findings.empty()) {
     const auto count = std::count(findings.begin(), findings.end(), '\n');
-    complain(os::format("--strict made {} finding{}; the first: {}", count, count == 1 ? "" : "s", findings.substr(0, findings.find('\n'))));
+    complain(os::format("--strict made {} finding{}; the first: {}", count, count == 1 ? "" : "s",
+                        findings.substr(0, findings.find('\n'))));
     if (!outer_file.empty()) os::append_to_file(outer_file.c_str(), findings);
   }
   if (WIFSIGNALED(status)) die_of(WTERMSIG(status));

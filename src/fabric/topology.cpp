@@ -149,7 +149,7 @@ void Topology::bind(std::string_view name, const os::IpAddress& address) {
   Partition& partition = at(name);
   refuse_host(partition);
   if (address.is_any() || address.is_loopback() || address.is_multicast() ||
- address == os::IpAddress::from_v4({INADDR_BROADCAST})) {
+      address == os::IpAddress::from_v4({INADDR_BROADCAST})) {
     os::fail(EINVAL, "{} cannot be a partition's address; take one such as 10.9.0.1 or fd00::1",
              address.to_string());
   }

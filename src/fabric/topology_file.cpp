@@ -132,8 +132,8 @@ Topology edit_topology(const Home& home, const std::function<void(Topology&)>& c
     unlink(topology_path(home).c_str());
   } else {
     os::replace_file(topology_path(home), format_topology(topology));
- }
- return topology;
+  }
+  return topology;
 }
 
 }  // namespace weft::fabric

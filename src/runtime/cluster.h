@@ -52,7 +52,7 @@ class Cluster {
   std::optional<fabric::Tenancy> tenancy_;
   std::map<std::string, fabric::Tenancy> other_wires_;
   std::unordered_map<uint32_t, std::string> partitions_of_blocks_;
- os::Time owners_stale_at_{};
+  os::Time owners_stale_at_{};
 };
 
 }  // namespace weft::runtime

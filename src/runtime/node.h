@@ -75,8 +75,8 @@ class Node final : private engine::Host, private Work {
   void set_up_testing_aids();
   void obey_orders();
   void apply_topology();
- void set_port_up(bool up);
- void remove_device();
+  void set_port_up(bool up);
+  void remove_device();
   bool is_lost(const engine::Datagram& datagram);
   void review_path(engine::QueuePair& qp);
   bool is_in_fabric(const os::IpAddress& destination) {

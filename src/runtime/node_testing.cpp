@@ -78,7 +78,8 @@ void Node::set_port_up(bool up) {
 void Node::remove_device() {
   const std::vector<engine::Context*>& contexts = device_.contexts;
   if (std::all_of(contexts.begin(), contexts.end(), std::mem_fn(&engine::Context::removed))) return;
-  os::log(os::LogLevel::kError, "the device of {} is removed by `weft fault`", engine::this_process());
+  os::log(os::LogLevel::kError, "the device of {} is removed by `weft fault`",
+          engine::this_process());
   for (engine::Context* context : contexts) context->remove();
 }
 

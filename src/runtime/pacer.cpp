@@ -25,7 +25,7 @@ bool Pacer::run() {
     const Held held = waiting_.extract(qpn).mapped();
     engine::QueuePair* qp = device_.qps().find(qpn);
     if (qp == nullptr) continue;
- take_turns(*qp, held, std::max(time, now - kLongestCatchUp), now);
+    take_turns(*qp, held, std::max(time, now - kLongestCatchUp), now);
     qp->transmit();
     worked = true;
   }
@@ -40,9 +40,11 @@ const fabric::Partition* Pacer::transmitter_of(const engine::QueuePair& qp,
   return topology.find(topology.destination_of(qp.path().destination, cluster_.own().name));
 }
 
-void Pacer::take_turns(engine::QueuePair& qp, std::optional<Held> held, os::Time earliest, os::Time now) {
+void Pacer::take_turns(engine::QueuePair& qp, std::optional<Held> held, os::Time earliest,
+                       os::Time now) {
   engine::Requester& requester = qp.requester();
-  for (; const engine::SendRequest* request = requester.held(); requester.release_one(), held.reset()) {
+  for (; const engine::SendRequest* request = requester.held();
+       requester.release_one(), held.reset()) {
     const fabric::Partition* transmitter = transmitter_of(qp, *request);
     if (transmitter == nullptr || transmitter->transmit_cap == 0) continue;
     // The QP may have been reset since its last turn.

@@ -35,7 +35,8 @@ class Pacer final : public engine::Pacing {
 
   engine::Device& device_;
   Cluster& cluster_;
-  // A QP has one short turn at a time. So QPs share the cap evenly, and one that ends wastes little.
+  // A QP has one short turn at a time. So QPs share the cap evenly, and one that ends wastes
+  // little.
   std::set<std::pair<os::Time, uint32_t>> turns_;
   std::unordered_map<uint32_t, Held> waiting_;
 };

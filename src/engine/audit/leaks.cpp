@@ -24,7 +24,7 @@ void check_for_leaks(const Context& context, Ending ending) {
   list_objects<QueuePair>(context, "QP", list);
   list_objects<SharedReceiveQueue>(context, "SRQ", list);
   list_objects<CompletionQueue>(context, "CQ", list);
-  
+
   list_objects<AddressHandle>(context, "address handle", list);
   list_objects<Window>(context, "memory window", list);
   list_objects<Region>(context, "memory region", list);
@@ -32,7 +32,7 @@ void check_for_leaks(const Context& context, Ending ending) {
   // librdmacm keeps one of each of these for as long as the process lives.
   if (ending == Ending::kContextClosed) {
     list_objects<CompletionChannel>(context, "completion channel", list);
- list_objects<XrcDomain>(context, "XRC domain", list);
+    list_objects<XrcDomain>(context, "XRC domain", list);
     list_objects<ProtectionDomain>(context, "protection domain", list);
   }
   if (list.empty()) return;

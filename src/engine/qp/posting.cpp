@@ -1,7 +1,6 @@
 // The requester's front door: checking work requests and copying them into the send queue.
 #include <cstring>
 
-
 #include "engine/qp/queue_pair.h"
 #include "engine/qp/requester.h"
 #include "engine/queues/refusal.h"
@@ -181,7 +180,8 @@ void Requester::commit() {
                           ? 0
                           : packets_for(request.length, qp_.attributes().path_mtu);
     next_psn_ = request.end_psn();
-    if (watch_ != nullptr) [[unlikely]] watch_->note_posted(qp_, request);
+    if (watch_ != nullptr) [[unlikely]]
+      watch_->note_posted(qp_, request);
   }
   if (qp_.state() >= IBV_QPS_SQE) return flush();
   if (device.pacing != nullptr) [[unlikely]] {

@@ -40,7 +40,7 @@ const char* name_of(Operation operation) { return traits_of(operation).name; }
 Requester::Requester(QueuePair& qp, CompletionQueue* cq, const ibv_qp_cap& capacity,
                      bool signal_all)
     : qp_(qp),
- watch_(qp.device().auditor != nullptr ? &qp.device().auditor->sends : nullptr),
+      watch_(qp.device().auditor != nullptr ? &qp.device().auditor->sends : nullptr),
       cq_(cq),
       max_sges_(cq != nullptr ? std::max(capacity.max_send_sge, 1U) : 0),
       max_inline_(cq != nullptr ? std::max(capacity.max_inline_data, kLeastInlineBytes) : 0),
@@ -162,7 +162,8 @@ void Requester::complete_oldest() {
   if (const auto counter = traits_of(request.operation).counter) {
     (qp_.record().counters.*counter).count(request.length);
   }
-  if (watch_ != nullptr) [[unlikely]] watch_->note_sent(qp_, at(0));
+  if (watch_ != nullptr) [[unlikely]]
+    watch_->note_sent(qp_, at(0));
   restore_retries();
   retire_oldest(IBV_WC_SUCCESS);
   if (notify_when_drained_) report_if_drained();

@@ -45,7 +45,8 @@ class Requester {
   void started() {
     SendRequest& request = slots_[cursor_++];
     reads_in_flight_ += needs_response(request.operation) ? 1 : 0;
-    if (watch_ != nullptr) [[unlikely]] watch_->note_sent(qp_, request);
+    if (watch_ != nullptr) [[unlikely]]
+      watch_->note_sent(qp_, request);
   }
   // Makes the oldest request next() again.
   void rewind();
@@ -114,7 +115,7 @@ class Requester {
 
   QueuePair& qp_;
   SendWatch* watch_;
- Use<CompletionQueue> cq_;
+  Use<CompletionQueue> cq_;
   Slots<SendRequest> slots_;
   uint32_t max_sges_;
   uint32_t max_inline_;

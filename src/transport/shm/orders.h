@@ -11,8 +11,15 @@
 namespace weft::shm {
 
 struct Order {
-  // A fault has an order of its own too, so that a stopped process meets it even if it is mended since.
-  enum class Kind : uint32_t { kReloadTopology, kTakePortDown, kRemoveDevice, kFailQp, kPublishDepths };
+  // A fault has an order of its own too, so that a stopped process meets it even if it is mended
+  // since.
+  enum class Kind : uint32_t {
+    kReloadTopology,
+    kTakePortDown,
+    kRemoveDevice,
+    kFailQp,
+    kPublishDepths
+  };
   Kind kind{};
   uint32_t qpn = 0;
 };
