@@ -20,6 +20,7 @@ endif()
 if(WEFT_SANITIZE)
   add_compile_options(-fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${WEFT_SANITIZE})
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)  # The fences order other processes.
 endif()
 
 find_package(Threads REQUIRED)

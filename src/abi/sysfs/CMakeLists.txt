@@ -1,6 +1,6 @@
 add_library(weft_sysfs SHARED contents.cpp interpose.cpp view.cpp)
-# Only the standard ABI is used. At run time, the libibverbs beside this library supplies it.
-target_link_libraries(weft_sysfs PRIVATE weft_broker_client ibverbs)
+# Only the standard ABI is used.
+target_link_libraries(weft_sysfs PRIVATE weft_broker_client weft_verbs)
 set_target_properties(weft_sysfs PROPERTIES OUTPUT_NAME weft-sysfs)
 weft_guest_library(weft_sysfs exports.map)
 weft_ship(weft_sysfs ${WEFT_PRIVATE_DIR})
