@@ -20,7 +20,9 @@ endif()
 if(WEFT_SANITIZE)
   add_compile_options(-fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${WEFT_SANITIZE})
-  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-tsan>)  # The fences order other processes.
+endif()
+if(WEFT_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  add_compile_options(-Wno-tsan)  # It warns of fences, which here order other processes.
 endif()
 
 find_package(Threads REQUIRED)
