@@ -1,5 +1,6 @@
 // SDP messages from a peer, through the stream's state machine, among the program's own calls.
 
+#include <cstring>
 #include <map>
 
 #include "api/sdp/protocol/stream.h"

@@ -1,5 +1,7 @@
 #include "transport/roce/outbox.h"
 
+#include <utility>
+
 namespace weft::roce {
 
 Outbox::Outbox(net::Link& link, Counters& counters)
