@@ -1,7 +1,7 @@
 find_path(VERBS_INCLUDE_DIR infiniband/verbs.h REQUIRED)
 
 weft_layer(weft_engine
-  SOURCES context.cpp device.cpp event_queue.cpp names.cpp port.cpp
+  SOURCES context.cpp device.cpp event_queue.cpp lane.cpp names.cpp port.cpp
           audit/held_receives.cpp audit/leaks.cpp audit/registrations.cpp audit/send_watch.cpp
           memory/buffers.cpp memory/keys.cpp memory/region.cpp memory/window.cpp
           queues/completion_queue.cpp queues/receive_queue.cpp queues/shared_receive_queue.cpp

@@ -13,8 +13,12 @@ auto same_qp(const QueuePair& qp) {
 
 }  // namespace
 
-Device::Device(Host& host, Tables& tables, Port port)
-    : host_(host), port_(std::move(port)), keys_(host, tables.keys), qps_(host, tables.qps) {}
+Device::Device(Host& host, Lane& first_lane, Tables& tables, Port port)
+    : host_(host),
+      first_lane_(first_lane),
+      port_(std::move(port)),
+      keys_(host, tables.keys),
+      qps_(host, tables.qps) {}
 
 void Device::announce(ibv_event_type event) {
   for (Context* context : contexts) {

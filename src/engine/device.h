@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/host.h"
+#include "engine/lane.h"
 #include "engine/memory/keys.h"
 #include "engine/object.h"
 #include "engine/port.h"
@@ -23,9 +24,11 @@ class XrcDomain;
 class Device {
  public:
   // `tables` must be all zeros, and outlive the device.
-  Device(Host& host, Tables& tables, Port port);
+  Device(Host& host, Lane& first_lane, Tables& tables, Port port);
 
   Host& host() const { return host_; }
+  // Where objects start out.
+  Lane& first_lane() const { return first_lane_; }
   Port& port() { return port_; }
   KeyTable& keys() { return keys_; }
   QpNumbers& qps() { return qps_; }
@@ -50,6 +53,8 @@ class Device {
   std::vector<fabric::CompletionFault> completion_faults;
   uint64_t completions_counted = 0;
 
+  std::atomic<uint32_t> qkey_violations{0};
+
   struct Quotas {
     Quota qps{"QPs", kMaxQps};
     Quota regions{"memory regions", kMaxRegions};
@@ -68,6 +73,7 @@ class Device {
 
  private:
   Host& host_;
+  Lane& first_lane_;
   Port port_;
   KeyTable keys_;
   QpNumbers qps_;

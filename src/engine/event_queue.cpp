@@ -35,10 +35,20 @@ void EventQueue::update_descriptor() {
   // Signalled for each event, as the kernel does: edge-triggered epoll depends on that.
   signalled_ = true;
   readable_.signal();
+  wake_waiters();
+}
+
+void EventQueue::wake_waiters() {
   for (Waiter* waiter = waiters_; waiter != nullptr; waiter = waiter->next_) {
-    if (waiter->sleeps_on == nullptr) continue;
-    ++*waiter->sleeps_on;
-    os::futex_wake_all(*waiter->sleeps_on);
+    if (waiter->sleeps_on != nullptr) os::futex_bump_and_wake(*waiter->sleeps_on);
+  }
+}
+
+void EventQueue::dismiss_waiters() {
+  wake_waiters();
+  for (; waiters_ != nullptr; waiters_ = waiters_->next_) {
+    waiters_->queue_ = nullptr;
+    waiters_->dismissed_ = true;
   }
 }
 

@@ -35,6 +35,8 @@ class EventQueue {
   bool ended() const { return ended_; }
   // Drops the events of an object that is being destroyed.
   void forget(const Object& subject);
+  // The queue is now under another lock, so its waiters must start again.
+  void dismiss_waiters();
 
   // A thread that waits for an event, and may release the engine's lock meanwhile.
   class Waiter {
@@ -45,8 +47,9 @@ class EventQueue {
     Waiter& operator=(const Waiter&) = delete;
     ~Waiter();
 
-    // Null once the program has destroyed the queue under the waiter.
+    // Null once the waiter is dismissed, or the program has destroyed the queue under it.
     EventQueue* queue() const { return queue_; }
+    bool dismissed() const { return dismissed_; }
 
     // If this is set, a new event bumps it and wakes those asleep on it.
     os::FutexWord* sleeps_on = nullptr;
@@ -55,6 +58,7 @@ class EventQueue {
     friend EventQueue;
     EventQueue* queue_;
     Waiter* next_;
+    bool dismissed_ = false;
   };
 
   // Runs `produce` for a caller who is about to take an event, and takes one. An event that is
@@ -69,6 +73,7 @@ class EventQueue {
 
  private:
   void update_descriptor();
+  void wake_waiters();
 
   os::EventFd readable_;
   bool signalled_ = false;

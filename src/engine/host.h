@@ -1,5 +1,6 @@
 // What the engine needs from its surroundings. The engine holds objects and RDMA's rules; it moves
-// no bytes between processes, starts no thread and takes no lock. Whoever calls it serialises.
+// no bytes between processes, starts no thread and takes no lock. Whoever calls it serialises:
+// see lane.h.
 #pragma once
 
 #include <cstdint>
@@ -22,6 +23,9 @@ class Connection {
   // The requester may have something new to send: see Requester::next(). The QP's attributes may
   // have changed too, as they do between RTR and RTS.
   virtual void transmit() = 0;
+
+  // The QP is now in another lane.
+  virtual void on_move() {}
 };
 
 // What a transport has done to let peers reach a region's pages by themselves.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <cstdint>
 #include <utility>
@@ -22,8 +23,11 @@ class Object {
 
   // Nor may its destruction finish before each event that the program took is acknowledged.
   void note_event_taken() { ++unacknowledged_; }
+  // This needs no lock. Some programs acknowledge too many.
   void acknowledge_events(uint32_t count) {
-    unacknowledged_ -= std::min(count, unacknowledged_);  // Some programs acknowledge too many.
+    uint32_t out = unacknowledged_;
+    while (!unacknowledged_.compare_exchange_weak(out, out - std::min(count, out))) {
+    }
   }
   uint32_t unacknowledged_events() const { return unacknowledged_; }
 
@@ -31,7 +35,7 @@ class Object {
   template <class>
   friend class Use;
   uint32_t users_ = 0;
-  uint32_t unacknowledged_ = 0;
+  std::atomic<uint32_t> unacknowledged_{0};
 };
 
 // A pointer that counts as a user of its object.

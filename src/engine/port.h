@@ -17,7 +17,6 @@ struct Port {
   std::vector<os::InterfaceAddress> gids;
   bool is_up = true;
   ibv_mtu active_mtu = IBV_MTU_4096;
-  uint32_t qkey_violations = 0;
 
   // Null for an empty entry.
   const os::InterfaceAddress* gid_at(size_t index) const;

@@ -97,6 +97,8 @@ struct QpRecords {
   std::atomic<uint32_t> slots_in_use;
   QpCounters of_destroyed_qps;
   std::array<QpRecord, kMaxQps> slots;
+  // Apart from the records, since peers read these for each message and they seldom change.
+  std::array<std::atomic<uint8_t>, kMaxQps> lanes;
 
   static constexpr uint32_t kNoSlot = UINT32_MAX;
 
@@ -104,6 +106,11 @@ struct QpRecords {
     const uint32_t place =
         places[qpn / broker::kQpnsPerBlock % broker::kQpnBlocks].load(std::memory_order_acquire);
     return place == 0 ? kNoSlot : (place - 1) * broker::kQpnsPerBlock + qpn % broker::kQpnsPerBlock;
+  }
+
+  uint8_t lane_of(uint32_t qpn) const {
+    const uint32_t slot = slot_of(qpn);
+    return slot < kMaxQps ? lanes[slot].load(std::memory_order_relaxed) : 0;
   }
 };
 

@@ -19,4 +19,10 @@ bool futex_wait_like_read(const FutexWord& word, uint32_t expected);
 
 void futex_wake_all(const FutexWord& word);
 
+// For a word that counts wake-ups.
+inline void futex_bump_and_wake(FutexWord& word) {
+  ++word;
+  futex_wake_all(word);
+}
+
 }  // namespace weft::os

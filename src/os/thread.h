@@ -4,10 +4,17 @@
 #include <pthread.h>
 
 #include <csignal>
+#include <cstdint>
 #include <functional>
 #include <thread>
 
 namespace weft::os {
+
+// Differs between living threads, and is never zero.
+enum class ThreadId : uintptr_t {};
+inline ThreadId this_thread() {
+  return ThreadId{reinterpret_cast<uintptr_t>(__builtin_thread_pointer())};
+}
 
 // Starts a named thread that takes none of the program's signals.
 std::thread start_background_thread(const char* name, std::function<void()> body);

@@ -11,11 +11,11 @@ void Doubts::explain(const engine::QpRecords& records) const {
     os::log(os::LogLevel::kError, "ibv_create_qp failed with EINVAL: {}", refused_qp_);
   }
   const shm::Counts totals = shm::inspect(records).totals;
-  if (full_queue_depth_ && (totals.incoming() + totals.outgoing()).operations == 0) {
+  if (full_queue_depth_ != kNoneFull && (totals.incoming() + totals.outgoing()).operations == 0) {
     os::log(os::LogLevel::kError,
             "a receive of {} was refused with ENOMEM: all {} receive slots were taken; post fewer, "
             "or make the queue deeper",
-            engine::this_process(), *full_queue_depth_);
+            engine::this_process(), full_queue_depth_.load());
   }
 }
 

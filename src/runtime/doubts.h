@@ -2,8 +2,8 @@
 // explained at exit, if the program got no further.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
-#include <optional>
 #include <string>
 
 #include "engine/tables.h"
@@ -19,14 +19,16 @@ class Doubts {
   void note_receive_queue_full(uint32_t depth) { full_queue_depth_ = depth; }
 
   bool any() const {
-    return (!refused_qp_.empty() && !has_made_qp_) || full_queue_depth_.has_value();
+    return (!refused_qp_.empty() && !has_made_qp_) || full_queue_depth_ != kNoneFull;
   }
   void explain(const engine::QpRecords& records) const;
 
  private:
+  static constexpr uint32_t kNoneFull = UINT32_MAX;
+
   std::string refused_qp_;
   bool has_made_qp_ = false;
-  std::optional<uint32_t> full_queue_depth_;
+  std::atomic<uint32_t> full_queue_depth_{kNoneFull};  // Any lane sets it.
 };
 
 }  // namespace weft::runtime

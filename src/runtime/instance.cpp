@@ -32,13 +32,13 @@ constinit std::atomic<Node*> live_node{nullptr};
 void before_fork() {
   instance_mutex.lock();
   if (Node* node = live_node) {
-    node->progress().lock().lock();
+    node->lanes().lock();
     node->prepare_for_fork();
   }
 }
 
 void after_fork_in_parent() {
-  if (Node* node = live_node) node->progress().lock().unlock();
+  if (Node* node = live_node) node->lanes().unlock();
   instance_mutex.unlock();
 }
 

@@ -22,16 +22,6 @@ bool direct_access_wanted(const net::Settings& network) {
          !os::runs_under_valgrind();
 }
 
-// Work that is done for no caller in particular has nobody to throw to.
-template <class Body>
-void in_background(Body body) noexcept {
-  try {
-    body();
-  } catch (const std::exception& error) {
-    os::log_line(os::LogLevel::kError, error.what());
-  }
-}
-
 }  // namespace
 
 Node::Node()
@@ -39,10 +29,13 @@ Node::Node()
       publication_(direct_access_wanted(network_settings_), os::switch_is_on("WEFT_ADOPT_MEMORY")),
       directory_(publication_.id(), publication_.card_fds(), poller_, kBrokerTag),
       cluster_(directory_),
-      device_(*this, publication_.memory().tables, roce::describe_port(network_settings_)),
+      first_lane_(0, *this, std::make_unique<PollerAlarm>(poller_, publication_.wake()),
+                  publication_.memory().bells[0]),
+      device_(*this, first_lane_, publication_.memory().tables,
+              roce::describe_port(network_settings_)),
       pacer_(device_, cluster_),
       shm_(publication_, device_, directory_, network_settings_.capture_file, poller_, kShmTag),
-      progress_(*this, poller_, publication_.memory().bell, publication_.wake()) {
+      lanes_(first_lane_, *this, shm_, publication_.memory()) {
   fabric::check_partition_suits(cluster_.own().name, network_settings_.interface);
   if (network_settings_.enabled()) {
     roce_.emplace(network_settings_, device_, directory_, publication_.memory().roce, poller_,
@@ -52,12 +45,14 @@ Node::Node()
             "--fault can only damage RoCE packets, and there are none without --net or "
             "--transport roce");
   }
+  // A process has one socket, and one capture file.
+  if (roce_ || !network_settings_.capture_file.empty()) lanes_.keep_to_first(device_);
   set_up_testing_aids();
-  progress_.start_thread(publication_.memory().life);
+  first_lane_.progress.start_thread(&publication_.memory().life);
 }
 
 void Node::catch_up() {
-  progress_.catch_up();
+  lanes_.catch_up();
   if (roce_) in_background([&] { roce_->catch_up(); });
 }
 
@@ -70,7 +65,7 @@ void Node::finish() {
   if (!roce_ && !checks_leaks_ && !doubts_.any()) return;
   // Not for ever: exit() may have been called by a signal handler that interrupted a verb.
   const os::Time limit = os::now() + std::chrono::milliseconds(200);
-  std::unique_lock lock(progress_.lock(), std::defer_lock);
+  std::unique_lock lock(first_lane_.progress.lock().mutex(), std::defer_lock);
   while (!lock.try_lock()) {
     if (os::now() > limit) return;
     sched_yield();
@@ -135,15 +130,23 @@ void Node::leave_multicast(const os::IpAddress& group) {
   in_background([&] { directory_.leave_multicast(group); });
 }
 
-transport::Activity Node::pump() noexcept {
+// The pacer and RoCE are the first lane's, and keep all objects there.
+transport::Activity Node::pump(engine::Lane& lane) noexcept {
   transport::Activity activity;
   in_background([&] {
-    activity.worked = pacer_.run();
-    activity |= shm_.progress();
-    shm_.settle();
+    const bool is_first = &lane == &first_lane_;
+    shm::LaneWork& shm = shm_.in(lane);
+    if (is_first) activity.worked = pacer_.run();
+    activity |= shm.progress();
+    shm.settle();
     if (roce_) activity |= roce_->progress();
   });
   return activity;
+}
+
+os::Time Node::next_deadline(const engine::Lane& lane) const {
+  return std::min({shm_.in(lane).next_deadline(), roce_ ? roce_->next_deadline() : os::kNever,
+                   &lane == &first_lane_ ? pacer_.next_deadline() : os::kNever});
 }
 
 void Node::set_watched(bool watched) noexcept {
@@ -151,12 +154,14 @@ void Node::set_watched(bool watched) noexcept {
 }
 
 void Node::on_readable(uint64_t tag) noexcept {
+  lanes_.lock_others();
   in_background([&] {
     if (tag == kBrokerTag) directory_.on_readable();
     if (tag == kShmTag) shm_.on_readable();
     if (tag == kOrdersTag) obey_orders();
     if (tag == kRoceTag) roce_->on_readable();
   });
+  lanes_.unlock_others();
 }
 
 }  // namespace weft::runtime

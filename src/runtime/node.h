@@ -1,4 +1,4 @@
-// One process's part of the fabric: its engine, transports, broker connection and progress thread.
+// One process's part of the fabric: its engine, transports, broker connection and lanes.
 #pragma once
 
 #include "broker/client/directory.h"
@@ -9,8 +9,8 @@
 #include "fabric/call_faults.h"
 #include "runtime/cluster.h"
 #include "runtime/doubts.h"
+#include "runtime/lanes.h"
 #include "runtime/pacer.h"
-#include "runtime/progress.h"
 #include "transport/roce/transport.h"
 #include "transport/shm/transport.h"
 
@@ -27,7 +27,8 @@ class Node final : private engine::Host, private Work {
 
   engine::Device& device() { return device_; }
   Doubts& doubts() { return doubts_; }
-  Progress& progress() { return progress_; }
+  Lanes& lanes() { return lanes_; }
+  Lane& first_lane() { return first_lane_; }
   const engine::Tables& tables() const { return publication_.memory().tables; }
 
   // Adds to the GID table any address that the host has gained. Entries keep their indexes.
@@ -48,17 +49,11 @@ class Node final : private engine::Host, private Work {
     if (checks_leaks_) engine::check_for_leaks(context, ending);
   }
 
-  // To be called, under the lock, after the program has posted or changed something.
-  void settle() {
-    shm_.settle();
-    progress_.honour_deadline(next_deadline());
-  }
-
-  // To be called, under the lock, before the program changes or destroys a QP: whatever peers have
-  // sent takes effect, and is acknowledged.
+  // To be called, with all the lanes, before the program changes or destroys a QP: whatever peers
+  // have sent takes effect, and is acknowledged.
   void catch_up();
 
-  // To be called under the lock.
+  // To be called with all the lanes.
   void prepare_for_fork() noexcept;
 
   // The process is exiting.
@@ -70,7 +65,7 @@ class Node final : private engine::Host, private Work {
   void mark_inherited() { inherited_ = screens_calls_ = true; }
 
  private:
-  enum Tag : uint64_t { kBrokerTag = Progress::kWakeTag + 1, kShmTag, kRoceTag, kOrdersTag };
+  enum Tag : uint64_t { kBrokerTag = Alarm::kTag + 1, kShmTag, kRoceTag, kOrdersTag };
 
   void set_up_testing_aids();
   void obey_orders();
@@ -98,13 +93,11 @@ class Node final : private engine::Host, private Work {
   void await_key_users(uint32_t key) override { shm_.await_key_users(key); }
   void await_qp_users(uint32_t qpn) override { shm_.await_qp_users(qpn); }
 
-  transport::Activity pump() noexcept override;
-  os::Time next_deadline() const override {
-    return std::min({shm_.next_deadline(), roce_ ? roce_->next_deadline() : os::kNever,
-                     pacer_.next_deadline()});
-  }
+  transport::Activity pump(engine::Lane& lane) noexcept override;
+  os::Time next_deadline(const engine::Lane& lane) const override;
   void set_watched(bool watched) noexcept override;
   void on_readable(uint64_t tag) noexcept override;
+  void do_put_off() noexcept override { const std::lock_guard all(lanes_); }
 
   bool inherited_ = false;
   bool screens_calls_ = false;
@@ -115,12 +108,13 @@ class Node final : private engine::Host, private Work {
   shm::Publication publication_;
   broker::Directory directory_;
   Cluster cluster_;
+  Lane first_lane_;
   engine::Device device_;
   std::optional<engine::Auditor> auditor_;
   Pacer pacer_;
   shm::Transport shm_;
   std::optional<roce::Transport> roce_;  // Absent unless the user has asked for it.
-  Progress progress_;
+  Lanes lanes_;
 };
 
 }  // namespace weft::runtime

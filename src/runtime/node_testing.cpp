@@ -18,6 +18,8 @@ void Node::set_up_testing_aids() {
   const auto plan = fabric::FaultPlan::parse(os::setting("WEFT_FAULT"));
   screens_calls_ = !plan.calls.empty();
   device_.completion_faults = plan.completions;
+  // Each of these follows the whole process's work, in order.
+  if (auditor_ || screens_calls_ || !plan.completions.empty()) lanes_.keep_to_first(device_);
 
   if (!cluster_.own().is_host()) device_.port().gids.clear();
   apply_topology();
@@ -61,6 +63,7 @@ void Node::apply_topology() {
                   [](const fabric::Partition& each) { return each.transmit_cap != 0; })) {
     device_.pacing = &pacer_;  // For good, since it may be holding requests.
   }
+  if (device_.screens_datagrams || device_.pacing != nullptr) lanes_.keep_to_first(device_);
   device_.qps().for_each([this](engine::QueuePair& qp) {
     if (qp.connection() != nullptr) review_path(qp);
   });

@@ -42,27 +42,26 @@ class Unlocked {
 
 }  // namespace
 
-Progress::Progress(Work& work, os::Poller& poller, shm::Bell& bell, const os::EventFd& wake)
-    : work_(work), poller_(poller), bell_(bell), wake_(wake) {
-  poller_.add(wake_.get(), kWakeTag, EPOLLIN | EPOLLET);  // So it never has to be read.
-}
-
-void Progress::start_thread(os::LifeSign& life) {
-  os::start_background_thread("weft-progress", [this, &life] {
-    life.hold();
+void Progress::start_thread(os::LifeSign* life) {
+  os::start_background_thread("weft-progress", [this, life] {
+    if (life != nullptr) life->hold();
     run_thread();
   }).detach();
 }
 
 transport::Activity Progress::pump() {
-  const transport::Activity activity = work_.pump();
-  if (activity.worked) honour_deadline(work_.next_deadline());
+  const transport::Activity activity = work_.pump(lane_);
+  if (activity.worked) honour_deadlines();
   return activity;
 }
 
 void Progress::wake_thread() {
   thread_deadline_ = os::Time{};
-  wake_.signal();
+  alarm_->ring();
+}
+
+void Progress::wake_thread_by(os::Time deadline) {
+  if (deadline < thread_deadline_.load(std::memory_order_relaxed)) wake_thread();
 }
 
 void Progress::announce() {
@@ -97,7 +96,7 @@ void Progress::note_caller(unsigned weight) {
   if (callers_poll_.load(std::memory_order_relaxed)) return;
   caller_activity_ = std::min(caller_activity_ + weight, kPollsToTrust);
   if (caller_activity_ < kPollsToTrust) return;
-  honour_deadline(os::now() + kTick);
+  wake_thread_by(os::now() + kTick);
   callers_poll_ = true;
   announce();
 }
@@ -187,10 +186,8 @@ void Progress::nap() {
   idle_polls_.store(0, std::memory_order_relaxed);
 }
 
-std::optional<engine::Event> Progress::wait(engine::EventQueue& queue,
+std::optional<engine::Event> Progress::wait(Lock& lock, engine::EventQueue& queue,
                                             engine::CompletionChannel* channel) {
-  pthread_testcancel();
-  Lock lock(lock_);
   if (!queue.empty()) return queue.take();
   if (queue.nonblocking() && !queue.ended()) {
     std::optional<engine::Event> event = queue.take_after([this] { pump(); });
@@ -216,7 +213,8 @@ std::optional<engine::Event> Progress::wait(engine::EventQueue& queue,
     if (waiter.queue() == nullptr) break;
     if (auto event = queue.take_after([this] { pump(); })) return event;
   }
-  errno = interrupted ? EINTR : (waiter.queue() != nullptr ? EIO : EBADF);
+  errno = interrupted ? EINTR
+                      : (waiter.queue() != nullptr ? EIO : (waiter.dismissed() ? ERESTART : EBADF));
   return std::nullopt;
 }
 
@@ -244,7 +242,7 @@ void Progress::run_thread() {
   os::Time deadline = os::kNever;
   os::Time next_tick{};
   for (;;) {
-    const std::span<const epoll_event> ready = poller_.wait(deadline);
+    const std::span<const epoll_event> ready = alarm_->wait(deadline);
     const os::Time now = os::now();
     const bool ticked = now >= next_tick;
     const bool polling_goes_on = !ticked || callers_still_poll();
@@ -257,14 +255,14 @@ void Progress::run_thread() {
     Lock lock(lock_);
     thread_deadline_ = os::Time{};
     for (const epoll_event& event : ready) {
-      if (event.data.u64 != kWakeTag) work_.on_readable(event.data.u64);
+      if (event.data.u64 != Alarm::kTag) work_.on_readable(event.data.u64);
     }
     if (!polling_goes_on) {
       callers_poll_ = false;
       caller_activity_ = 0;
     }
     const bool more_to_do = serve(lock);
-    deadline = more_to_do ? os::Time{} : work_.next_deadline();
+    deadline = more_to_do ? os::Time{} : work_.next_deadline(lane_);
     if (callers_poll_) deadline = next_tick;
     if (!more_to_do && std::exchange(owes_look_, false))
       deadline = std::min(deadline, os::now() + kTick);
@@ -293,7 +291,7 @@ bool Progress::serve(Lock& lock) {
     idle_spins = activity.worked ? 0 : idle_spins + 1;
     lock.unlock();
     if (idle_spins != 0 && !spin_once(idle_spins)) spin_until = {};
-    lock_.give_way();
+    lock_.mutex().give_way();
     lock.lock();
   }
 }

@@ -1,4 +1,4 @@
-// Who does a process's RDMA work, and when. Everything completes while the program calls nothing,
+// Who does a lane's RDMA work, and when. Everything completes while the program calls nothing,
 // and an idle program uses no CPU.
 //
 //   a thread that polls a CQ       does the work itself; the progress thread only checks, once a
@@ -13,38 +13,24 @@
 #include <optional>
 
 #include "engine/queues/completion_queue.h"
-#include "os/event_fd.h"
 #include "os/life_sign.h"
-#include "os/mutex.h"
-#include "os/poller.h"
+#include "runtime/alarm.h"
 #include "runtime/crowding.h"
-#include "transport/activity.h"
+#include "runtime/lane_lock.h"
 #include "transport/shm/doorbell.h"
 
 namespace weft::runtime {
 
-// The transports, as one. All calls are made under the lock.
-class Work {
- public:
-  virtual ~Work() = default;
-  // Does a bounded amount of whatever is waiting or due.
-  virtual transport::Activity pump() noexcept = 0;
-  virtual os::Time next_deadline() const = 0;
-  // Whether pump() is being called all the time, so that nobody need be woken.
-  virtual void set_watched(bool watched) noexcept = 0;
-  // A descriptor that was added to the poller under `tag` is ready.
-  virtual void on_readable(uint64_t tag) noexcept = 0;
-};
-
 class Progress {
  public:
-  static constexpr uint64_t kWakeTag = 0;  // The poller's other tags are the Work's.
+  using Lock = std::unique_lock<LaneLock>;
 
-  Progress(Work& work, os::Poller& poller, shm::Bell& bell, const os::EventFd& wake);
-  void start_thread(os::LifeSign& life);
+  Progress(engine::Lane& lane, Work& work, std::unique_ptr<Alarm> alarm, shm::Bell& bell)
+      : lock_(lane, work), lane_(lane), work_(work), alarm_(std::move(alarm)), bell_(bell) {}
+  // The thread holds `life`, unless that is null.
+  void start_thread(os::LifeSign* life);
 
-  // Guards the engine and the transports.
-  os::Mutex& lock() { return lock_; }
+  LaneLock& lock() { return lock_; }
 
   // ---- Called under the lock.
 
@@ -54,24 +40,24 @@ class Progress {
   void on_arm(engine::CompletionChannel* channel);
   // Has the progress thread wake up in time for the Work's next deadline. Callers that poll see to
   // deadlines themselves, and the thread is ticking in case they stop.
-  void honour_deadline(os::Time deadline) {
-    if (callers_poll_.load(std::memory_order_relaxed)) return;
-    if (deadline < thread_deadline_.load(std::memory_order_relaxed)) wake_thread();
+  void honour_deadlines() {
+    if (!callers_poll_.load(std::memory_order_relaxed)) wake_thread_by(work_.next_deadline(lane_));
   }
 
   // A caller has found its CQ empty. Returns whether there was work.
   bool poll();
+
+  // Takes an event as a blocking read() would, or sets errno: to ERESTART if the channel has left
+  // this lane. `channel` is null for async events.
+  std::optional<engine::Event> wait(Lock& lock, engine::EventQueue& queue,
+                                    engine::CompletionChannel* channel);
 
   // ---- Called without the lock.
 
   // A caller's poll has come to nothing. Returns whether it gave up the processor.
   bool back_off();
 
-  // Takes an event as a blocking read() would, or sets errno. `channel` is null for async events.
-  std::optional<engine::Event> wait(engine::EventQueue& queue, engine::CompletionChannel* channel);
-
  private:
-  using Lock = std::unique_lock<os::Mutex>;
   class Sleep;
 
   transport::Activity pump();
@@ -79,6 +65,7 @@ class Progress {
   void note_caller(unsigned weight);
 
   void wake_thread();
+  void wake_thread_by(os::Time deadline);
   bool spin_once(unsigned count);
   void nap();
 
@@ -88,11 +75,11 @@ class Progress {
   bool callers_still_poll();
   bool serve(Lock& lock);
 
+  LaneLock lock_;
+  engine::Lane& lane_;
   Work& work_;
-  os::Poller& poller_;
+  std::unique_ptr<Alarm> alarm_;
   shm::Bell& bell_;
-  const os::EventFd& wake_;
-  os::Mutex lock_;
 
   std::atomic<bool> callers_poll_{false};  // If so, the thread is ticking.
   bool thread_serves_ = false;

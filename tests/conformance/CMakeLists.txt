@@ -1,6 +1,9 @@
+add_library(conformance_fixture OBJECT fixture.cpp rxe_faults.cpp)
+target_compile_options(conformance_fixture PRIVATE -O0)
+target_link_libraries(conformance_fixture PUBLIC weft_test_support)
+
 file(GLOB_RECURSE cases CONFIGURE_DEPENDS *_test.cpp)
-weft_test_program(conformance_suite
-  SOURCES fixture.cpp rxe_faults.cpp ${cases} USES weft_test_support)
+weft_test_program(conformance_suite SOURCES ${cases} USES conformance_fixture)
 set(suite $<TARGET_FILE:conformance_suite>)
 
 foreach(transport auto ring roce)
@@ -9,6 +12,9 @@ foreach(transport auto ring roce)
   weft_test(conformance_${transport}_2gib COMMAND ${run} ${suite} --gtest_filter=Huge.* LABELS full)
   set_tests_properties(conformance_${transport}_2gib PROPERTIES RESOURCE_LOCK gibibytes)
 endforeach()
+
+weft_test(conformance_lanes LABELS sanitize
+  COMMAND ${WEFT_COMMAND} run -- ${suite} --in-lanes --gtest_filter=-Huge.*)
 
 weft_pytest(conformance_confined test_confined.py NEEDS conformance_suite forbid_calls)
 weft_test(conformance_roce_faults LABELS sanitize

@@ -4,6 +4,8 @@
 
 #include <cstdio>
 
+#include "support/lanes.h"
+
 namespace weft::test {
 namespace {
 
@@ -67,11 +69,15 @@ int main(int argc, char** argv) {
   using namespace weft::test;
   testing::InitGoogleTest(&argc, argv);
   for (int i = 1; i < argc; ++i) {
-    if (std::string_view(argv[i]) != "--run-rxe-faults") {
+    const std::string_view argument = argv[i];
+    if (argument == "--run-rxe-faults") {
+      run_rxe_faults = true;
+    } else if (argument == "--in-lanes") {
+      sides_leave_first_lane = true;
+    } else {
       fprintf(stderr, "unknown argument %s\n", argv[i]);
       return 2;
     }
-    run_rxe_faults = true;
   }
   if (!GTEST_FLAG_GET(list_tests) && device_name().empty()) {
     fputs("There is no RDMA device. Start this program with `weft run --`.\n", stderr);

@@ -1,6 +1,8 @@
 // Creating a side and moving its QP between states.
 #include "support/side.h"
 
+#include "support/lanes.h"
+
 namespace weft::test {
 namespace {
 
@@ -96,6 +98,7 @@ void Side::adopt_qp(ibv_qp* created, const ibv_qp_cap& granted) {
   qpn = qp->qp_num;
   type = qp->qp_type;
   capacity = granted;
+  if (sides_leave_first_lane && send_cq != nullptr) leave_first_lane(send_cq);
 }
 
 void Side::destroy_qp(Here here) const {

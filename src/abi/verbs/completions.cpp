@@ -9,33 +9,39 @@ namespace {
 
 using engine::CompletionQueue;
 
+// Null if the CQ is empty and another thread is in its lane, which will then fill it as we would.
+runtime::Lane* lock_to_poll(const CompletionQueue& cq) {
+  if (cq.size() == 0) {
+    runtime::Lane& lane = runtime::Lane::of(cq);
+    if (!lane.progress.lock().try_lock()) return nullptr;
+    if (&cq.lane() == &lane) [[likely]]
+      return &lane;
+    lane.progress.lock().unlock();
+  }
+  return &runtime::Lane::lock_around(cq);
+}
+
 // Hands up to `most` completions to `take`, and returns how many; or -1.
 // Rings are drained only for an empty CQ, so a program that is behind holds its senders back.
 template <class Take>
 int take_completions(CompletionQueue& cq, int most, Take take) {
-  Node& node = Node::of(cq.context);
-  if (node.obstacle_to("ibv_poll_cq") != 0 || most < 0) return -1;
-  runtime::Progress& progress = node.progress();
+  if (Node::of(cq.context).obstacle_to("ibv_poll_cq") != 0 || most < 0) return -1;
 
   bool worked = false;
   const auto look = [&] {
-    std::unique_lock lock(progress.lock(), std::defer_lock);
-    if (cq.size() != 0) {
-      lock.lock();
-    } else if (lock.try_lock()) {
-      worked = progress.poll();
-    }
+    runtime::Lane* const lane = lock_to_poll(cq);
+    if (lane == nullptr) return 0;
+    const std::lock_guard lock(lane->progress.lock(), std::adopt_lock);
+    lane->note_poll(cq);
+    if (cq.size() == 0) worked = lane->progress.poll();
     int count = 0;
-    if (lock) {
-      for (; count < most && cq.size() != 0; ++count) take(cq.pop(), count);
-      lock.unlock();
-    }
+    for (; count < most && cq.size() != 0; ++count) take(cq.pop(), count);
     return count;
   };
   const int count = look();
   // After a yield "empty" is long out of date. libfabric, told so, goes on to act on a
   // disconnection that came after the completions which it missed.
-  return count == 0 && !worked && progress.back_off() ? look() : count;
+  return count == 0 && !worked && runtime::Lane::of(cq).progress.back_off() ? look() : count;
 }
 
 int poll_cq(ibv_cq* cq, int most, ibv_wc* out) {
@@ -45,10 +51,10 @@ int poll_cq(ibv_cq* cq, int most, ibv_wc* out) {
 }
 
 int request_notification(ibv_cq* cq, int solicited_only) {
-  return data_path("ibv_req_notify_cq", cq->context, [&] {
-    CompletionQueue& queue = *CompletionQueue::of(cq);
+  CompletionQueue& queue = *CompletionQueue::of(cq);
+  return data_path("ibv_req_notify_cq", cq->context, queue, [&] {
     queue.arm(solicited_only != 0);
-    Node::of(cq->context).progress().on_arm(queue.event_channel());
+    runtime::Lane::of(queue).progress.on_arm(queue.event_channel());
     return 0;
   });
 }

@@ -146,7 +146,7 @@ WEFT_EXPORT ibv_context* ibv_open_device(ibv_device* device) {
     const os::NoCancellation no_cancellation;
     const bool was_open = runtime::existing_node() != nullptr;
     Node& node = runtime::current_node();
-    const Session session(node);
+    const std::lock_guard all(node.lanes());
     node.check_device_is_present();
     if (was_open) node.refresh_addresses();
 

@@ -13,16 +13,23 @@ std::optional<engine::Event> wait_for_event(ibv_context* context, CompletionChan
     errno = context == nullptr ? EINVAL : EIO;
     return std::nullopt;
   }
-  engine::EventQueue& queue =
-      channel != nullptr ? channel->events : Context::of(context).async_events();
-  return Node::of(context).progress().wait(queue, channel);
+  for (;;) {
+    pthread_testcancel();
+    runtime::Lane& lane = channel != nullptr ? runtime::Lane::lock_around(*channel)
+                                             : Node::of(context).first_lane().locked();
+    runtime::Progress::Lock lock(lane.progress.lock(), std::adopt_lock);
+    engine::EventQueue& queue =
+        channel != nullptr ? channel->events : Context::of(context).async_events();
+    const std::optional<engine::Event> event = lane.progress.wait(lock, queue, channel);
+    const int error = errno;
+    lock.unlock();
+    errno = error;
+    if (event || error != ERESTART) return event;
+  }
 }
 
 void acknowledge(ibv_context* context, engine::Object& object, uint32_t count) {
-  Node& node = Node::of(context);
-  if (node.inherited()) return;
-  const std::lock_guard lock(node.progress().lock());
-  object.acknowledge_events(count);
+  if (!Node::of(context).inherited()) object.acknowledge_events(count);
 }
 
 }  // namespace

@@ -26,7 +26,7 @@ ibv_qp* create_extended_qp(ibv_context* context, ibv_qp_init_attr_ex* request) {
 }
 
 int post_sends(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** refused) {
-  return data_path("ibv_post_send", qp->context, list, refused, [&] {
+  return data_path("ibv_post_send", qp->context, QueuePair::of(qp), list, refused, [&] {
     engine::Requester& requester = QueuePair::of(qp).requester();
     const int error = post_each(
         list, refused, [&](const ibv_send_wr& request) { return requester.stage(request); });
@@ -36,7 +36,7 @@ int post_sends(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** refused) {
 }
 
 int post_receives(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** refused) {
-  return data_path("ibv_post_recv", qp->context, list, refused, [&] {
+  return data_path("ibv_post_recv", qp->context, QueuePair::of(qp), list, refused, [&] {
     engine::Responder& responder = QueuePair::of(qp).responder();
     const int error = post_each(
         list, refused, [&](const ibv_recv_wr& request) { return responder.post(request); });
@@ -50,7 +50,7 @@ int bind_type_1_window(ibv_qp* qp, ibv_mw* window, ibv_mw_bind* bind) {
   ibv_send_wr request{
       .wr_id = bind->wr_id, .opcode = IBV_WR_BIND_MW, .send_flags = bind->send_flags};
   request.bind_mw = {window, ibv_inc_rkey(window->rkey), bind->bind_info};
-  return data_path("ibv_bind_mw", qp->context, [&] {
+  return data_path("ibv_bind_mw", qp->context, QueuePair::of(qp), [&] {
     engine::Requester& requester = QueuePair::of(qp).requester();
     if (const int error = requester.stage(request, IBV_MW_TYPE_1)) return error;
     window->rkey = request.bind_mw.rkey;

@@ -12,17 +12,21 @@ namespace weft::abi {
 using engine::Context;
 using runtime::Node;
 
-// The engine, locked for one call of the program's.
-class Session {
+// The lane of one object, locked for one call of the program's.
+class LaneSession {
  public:
-  explicit Session(Node& node) : node_(node), lock_(node.progress().lock()) {}
-  Session(const Session&) = delete;
-  Session& operator=(const Session&) = delete;
-  ~Session() { node_.settle(); }
+  LaneSession(Node& node, const engine::Resident& resident)
+      : lanes_(node.lanes()), lane_(runtime::Lane::lock_around(resident)) {}
+  LaneSession(const LaneSession&) = delete;
+  LaneSession& operator=(const LaneSession&) = delete;
+  ~LaneSession() {
+    lanes_.settle(lane_);
+    lane_.progress.lock().unlock();
+  }
 
  private:
-  Node& node_;
-  std::lock_guard<os::Mutex> lock_;
+  runtime::Lanes& lanes_;
+  runtime::Lane& lane_;
 };
 
 template <class T>
@@ -54,7 +58,7 @@ auto in_any_context(Handle* handle, Body body) {
   required(context_of(handle), "the object");
   const os::NoCancellation no_cancellation;
   ibv_context* const context = live_context(handle);
-  const Session session(Node::of(context));
+  const std::lock_guard all(Node::of(context).lanes());
   return body(Context::of(context));
 }
 
@@ -84,13 +88,13 @@ auto creation(const char* call, Handle* handle, Body body) {
   return created;
 }
 
-// Runs `body()`, which returns 0 or an errno value, as a verb that posts work.
+// Runs `body()`, which returns 0 or an errno value, as a verb that posts work to `resident`.
 template <class Body>
-int data_path(const char* call, ibv_context* context, Body body) {
+int data_path(const char* call, ibv_context* context, const engine::Resident& resident, Body body) {
   Node& node = Node::of(context);
   try {
     if (const int error = node.obstacle_to(call)) return error;
-    const Session session(node);
+    const LaneSession session(node, resident);
     return body();
   } catch (const std::exception&) {
     return ENOMEM;
@@ -99,9 +103,10 @@ int data_path(const char* call, ibv_context* context, Body body) {
 
 // The same for a verb that posts a list, and must name the request that it refuses.
 template <class Request, class Body>
-int data_path(const char* call, ibv_context* context, Request* list, Request** refused, Body body) {
+int data_path(const char* call, ibv_context* context, const engine::Resident& resident,
+              Request* list, Request** refused, Body body) {
   bool began = false;
-  const int error = data_path(call, context, [&] {
+  const int error = data_path(call, context, resident, [&] {
     began = true;
     return body();
   });

@@ -19,7 +19,7 @@ ibv_srq* create_extended_srq(ibv_context* context, ibv_srq_init_attr_ex* request
 }
 
 int post_srq_receives(ibv_srq* srq, ibv_recv_wr* list, ibv_recv_wr** refused) {
-  return data_path("ibv_post_srq_recv", srq->context, list, refused, [&] {
+  return data_path("ibv_post_srq_recv", srq->context, srq_of(srq), list, refused, [&] {
     engine::ReceiveQueue& queue = srq_of(srq).queue;
     const int error =
         post_each(list, refused, [&](const ibv_recv_wr& request) { return queue.post(request); });

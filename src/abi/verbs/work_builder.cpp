@@ -32,7 +32,7 @@ BuilderQp::BuilderQp(engine::Context& owner, const ibv_qp_init_attr_ex& request)
   wr_complete = [](ibv_qp_ex* qp) {
     BuilderQp& self = from(qp);
     const int error = self.error_ != 0 ? self.error_
-                                       : data_path("ibv_wr_complete", qp->qp_base.context,
+                                       : data_path("ibv_wr_complete", qp->qp_base.context, self,
                                                    [&] { return self.post_batch(); });
     self.end_batch();
     return error;

@@ -46,7 +46,12 @@ QpNumbers::Lease::Lease(QpNumbers& numbers, QueuePair& qp)
   const uint32_t slot = records.slot_of(qpn_);
   numbers.qps_[slot] = &qp;
   records.slots_in_use = std::max(records.slots_in_use.load(), slot + 1);
+  publish_lane(0);
   record_.qpn = qpn_;
+}
+
+void QpNumbers::Lease::publish_lane(uint8_t index) const {
+  numbers_.records_.lanes[numbers_.records_.slot_of(qpn_)] = index;
 }
 
 QpNumbers::Lease::~Lease() {

@@ -35,6 +35,7 @@ class QpNumbers {
 
     uint32_t qpn() const { return qpn_; }
     QpRecord& record() const { return record_; }
+    void publish_lane(uint8_t index) const;
 
    private:
     QpNumbers& numbers_;

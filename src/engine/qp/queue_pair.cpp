@@ -68,7 +68,8 @@ SharedReceiveQueue* srq_for(Context& owner, const ibv_qp_init_attr_ex& request) 
 }  // namespace
 
 QueuePair::QueuePair(Context& owner, const ibv_qp_init_attr_ex& request)
-    : ExtendedQp{},
+    : Resident(owner.device().first_lane()),
+      ExtendedQp{},
       owner_(owner),
       device_(owner.device()),
       type_(supported_type(request)),
@@ -90,10 +91,19 @@ QueuePair::QueuePair(Context& owner, const ibv_qp_init_attr_ex& request)
              .qp_num = number(),
              .state = IBV_QPS_RESET,
              .qp_type = type_};
+  for (Resident* tied :
+       std::initializer_list<Resident*>{requester_.cq(), responder_.cq(), responder_.srq()}) {
+    if (tied != nullptr) tie_to(*tied);
+  }
   publish();
 }
 
 QueuePair::~QueuePair() { withdraw(); }
+
+void QueuePair::on_move() {
+  lease_.publish_lane(lane().index());
+  if (connection_) connection_->on_move();
+}
 
 void QueuePair::modify(const ibv_qp_attr& changes, int mask) {
   const ibv_qp_state previous = state();
@@ -235,7 +245,7 @@ bool QueuePair::spoil_if_planned(ibv_wc& wc) {
 }
 
 void QueuePair::raise(ibv_event_type event) {
-  owner_.async_events().push({this, {{.qp = &qp_base}, event}});
+  lane().raise(owner_.async_events(), {this, {{.qp = &qp_base}, event}});
 }
 
 void QueuePair::note_communication() {

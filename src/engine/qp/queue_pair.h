@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "engine/names.h"
@@ -16,7 +17,7 @@ struct ExtendedQp : ibv_qp_ex {
   void* later_functions[8];
 };
 
-class QueuePair : public Object, public ExtendedQp {
+class QueuePair : public Object, public Resident, public ExtendedQp {
  public:
   QueuePair(Context& owner, const ibv_qp_init_attr_ex& request);
   ~QueuePair() override;
@@ -87,7 +88,11 @@ class QueuePair : public Object, public ExtendedQp {
   void fail(ibv_event_type event);
   void enter_error();
 
+  // Set while it is in its lane's list: see Lane::put_off_transmitting().
+  std::optional<QueuePair*> next_put_off;
+
  private:
+  void on_move() override;
   void enter(ibv_qp_state previous, const ibv_qp_attr& changes, int mask);
   bool spoil_if_planned(ibv_wc& wc);
   void withdraw();

@@ -67,10 +67,13 @@ SendRequest* Requester::find_next() {
     }
     if (request.fault == IBV_WC_SUCCESS && request.operation < Operation::kBind) return &request;
     if (in_flight() != 0) return nullptr;
-    if (request.fault == IBV_WC_SUCCESS) {
-      run_local(request);
-    } else {
+    if (request.fault != IBV_WC_SUCCESS) {
       fail_oldest(static_cast<ibv_wc_status>(request.fault), explain_fault(request));
+    } else if (qp_.lane().holds_all()) {
+      run_local(request);
+    } else {  // Every lane reads the keys.
+      qp_.lane().put_off_transmitting(qp_);
+      return nullptr;
     }
   }
   return nullptr;

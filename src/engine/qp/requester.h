@@ -40,7 +40,8 @@ class Requester {
 
   // The request to send now, or null if there is none or it must wait: for a fence, for the limit
   // on reads, or for earlier requests because it is faulty or local. Local ones are run here.
-  SendRequest* next() { return cursor_ == released_ ? nullptr : find_next(); }
+  SendRequest* next() { return has_unsent() ? find_next() : nullptr; }
+  bool has_unsent() const { return cursor_ != released_; }
   // The whole of next() has been sent.
   void started() {
     SendRequest& request = slots_[cursor_++];

@@ -11,7 +11,7 @@ Responder::Responder(QueuePair& qp, CompletionQueue* cq, SharedReceiveQueue* srq
                      const ibv_qp_cap& capacity)
     : qp_(qp), cq_(cq), srq_(srq) {
   if (cq != nullptr && srq == nullptr) queue_ = {capacity.max_recv_wr, capacity.max_recv_sge};
-  receive_sges_.resize(cq == nullptr ? kMaxSges : source_queue().max_sges());
+  receive_sges_ = {cq == nullptr ? kMaxSges : source_queue().max_sges(), 0};
 }
 
 int Responder::post(const ibv_recv_wr& request) {
@@ -144,7 +144,7 @@ static uint8_t packet_type_of(const IncomingDatagram& datagram) {
 void Responder::receive(const IncomingDatagram& datagram) {
   if (!ready() || qp_.type() != IBV_QPT_UD) return;
   if (datagram.qkey != qp_.attributes().qkey) {
-    ++qp_.device().port().qkey_violations;
+    ++qp_.device().qkey_violations;
     static constexpr char kWrongQkey[] =
         "{} dropped a message with Q_Key {:#x}, since its own is {:#x}; the sender's remote_qkey "
         "must match";
@@ -213,7 +213,7 @@ Verdict Responder::scatter(Bytes data) {
   const KeyTable& keys = qp_.device().keys();
   Access access{.right = IBV_ACCESS_LOCAL_WRITE, .domain = receive_domain()};
   Buffers destination;
-  if (!destination.resolve(keys, {receive_sges_.data(), receive_sge_count_}, placed_, data.size(),
+  if (!destination.resolve(keys, {&receive_sges_[0], receive_sge_count_}, placed_, data.size(),
                            access)) {
     return fail_receive(Verdict::kOperationError, IBV_WC_LOC_PROT_ERR, keys.explain(access));
   }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string_view>
-#include <vector>
 
 #include "engine/memory/buffers.h"
 #include "engine/qp/message.h"
@@ -112,8 +111,8 @@ class Responder {
   bool has_receive_ = false;
   uint64_t receive_wr_id_ = 0;
   uint64_t receive_bytes_ = 0;
-  size_t receive_sge_count_ = 0;
-  std::vector<ibv_sge> receive_sges_;
+  uint32_t receive_sge_count_ = 0;
+  Slots<ibv_sge> receive_sges_;
 
   std::string refusal_;
 };

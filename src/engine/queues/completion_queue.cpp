@@ -21,7 +21,8 @@ Slots<Completion> completion_slots(int64_t entries) {
 }  // namespace
 
 CompletionQueue::CompletionQueue(Context& owner, const CqRequest& request)
-    : ExtendedCq{},
+    : Resident(owner.device().first_lane()),
+      ExtendedCq{},
       owner_(owner),
       auditor_(owner.device().auditor),
       share_(owner.device().quotas.cqs),
@@ -31,6 +32,7 @@ CompletionQueue::CompletionQueue(Context& owner, const CqRequest& request)
   if (request.channel != nullptr) {
     channel_ = Use(&owner.own<CompletionChannel>(request.channel, "completion channel"));
     ++channel_->refcnt;
+    tie_to(*channel_);
   }
   context = &owner.context;
   channel = request.channel;
@@ -72,7 +74,7 @@ bool CompletionQueue::make_room() {
         "{}: a CQ of {} entries overflowed, and QPs that use it fail; poll it sooner, or make it "
         "as deep as all its work queues together",
         this_process(), cqe);
-    owner_.async_events().push({this, {{.cq = plain()}, IBV_EVENT_CQ_ERR}});
+    lane().raise(owner_.async_events(), {this, {{.cq = plain()}, IBV_EVENT_CQ_ERR}});
   }
   return false;
 }

@@ -9,15 +9,19 @@
 
 namespace weft::engine {
 
-class CompletionChannel : public Object, public ibv_comp_channel {
+class CompletionChannel : public Object, public Resident, public ibv_comp_channel {
  public:
-  explicit CompletionChannel(Context& owner) : ibv_comp_channel{.context = &owner.context} {
+  explicit CompletionChannel(Context& owner)
+      : Resident(owner.device().first_lane()), ibv_comp_channel{.context = &owner.context} {
     fd = events.fd();
   }
 
   EventQueue events;
   // Tells a program that sleeps in ibv_get_cq_event from one with a poll loop of its own.
   uint64_t arms_since_direct_wait = UINT32_MAX;
+
+ private:
+  void on_move() override { events.dismiss_waiters(); }
 };
 
 struct Completion {
@@ -42,7 +46,7 @@ struct ExtendedCq : ibv_cq_ex {
   void* later_functions[8];
 };
 
-class CompletionQueue : public Object, public ExtendedCq {
+class CompletionQueue : public Object, public Resident, public ExtendedCq {
  public:
   CompletionQueue(Context& owner, const CqRequest& request);
   ~CompletionQueue() override;

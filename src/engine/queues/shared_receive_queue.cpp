@@ -5,7 +5,8 @@
 namespace weft::engine {
 
 SharedReceiveQueue::SharedReceiveQueue(Context& owner, const ibv_srq_init_attr_ex& request)
-    : ibv_srq{.context = &owner.context, .srq_context = request.srq_context, .pd = request.pd},
+    : Resident(owner.device().first_lane()),
+      ibv_srq{.context = &owner.context, .srq_context = request.srq_context, .pd = request.pd},
       queue(request.attr.max_wr, request.attr.max_sge),
       owner_(owner),
       share_(owner.device().quotas.srqs) {
@@ -26,6 +27,7 @@ SharedReceiveQueue::SharedReceiveQueue(Context& owner, const ibv_srq_init_attr_e
       &owner.own<XrcDomain>(given(IBV_SRQ_INIT_ATTR_XRCD) ? request.xrcd : nullptr, "XRC domain"));
   xrc_cq_ = Use(&owner.own<CompletionQueue>(
       CompletionQueue::of(given(IBV_SRQ_INIT_ATTR_CQ) ? request.cq : nullptr), "CQ"));
+  tie_to(*xrc_cq_);
   handle &= kNumberMask;
   while (!device.xrc_srqs.emplace(handle, this).second) handle = device.new_handle() & kNumberMask;
 }
@@ -51,7 +53,7 @@ const ReceiveRequest* SharedReceiveQueue::take() {
   const ReceiveRequest* request = queue.take();
   if (request != nullptr && queue.waiting() < limit_) {
     limit_ = 0;
-    owner_.async_events().push({this, {{.srq = this}, IBV_EVENT_SRQ_LIMIT_REACHED}});
+    lane().raise(owner_.async_events(), {this, {{.srq = this}, IBV_EVENT_SRQ_LIMIT_REACHED}});
   }
   return request;
 }

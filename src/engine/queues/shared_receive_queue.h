@@ -8,7 +8,7 @@
 
 namespace weft::engine {
 
-class SharedReceiveQueue : public Object, public ibv_srq {
+class SharedReceiveQueue : public Object, public Resident, public ibv_srq {
  public:
   SharedReceiveQueue(Context& owner, const ibv_srq_init_attr_ex& request);
   ~SharedReceiveQueue() override;

@@ -1,10 +1,13 @@
 // Storage for a circular queue of work requests.
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+
+#include "os/cache_line.h"
 
 namespace weft::engine {
 
@@ -16,19 +19,26 @@ class Slots {
   Slots() = default;
   Slots(uint32_t wanted, size_t trailing_bytes)
       : count_(wanted == 0 ? 0 : std::bit_ceil(wanted)),
-        words_per_slot_((sizeof(Header) + trailing_bytes + 7) / 8),
-        words_(std::make_unique_for_overwrite<uint64_t[]>(count_ * words_per_slot_)) {}
+        slot_bytes_((sizeof(Header) + trailing_bytes + 7) / 8 * 8),
+        lines_(std::make_unique_for_overwrite<Line[]>((count_ * slot_bytes_ + sizeof(Line) - 1) /
+                                                      sizeof(Line))) {}
 
   uint32_t count() const { return count_; }
 
   Header& operator[](uint32_t index) const {
-    return *reinterpret_cast<Header*>(&words_[(index & (count_ - 1)) * words_per_slot_]);
+    return *reinterpret_cast<Header*>(reinterpret_cast<std::byte*>(lines_.get()) +
+                                      (index & (count_ - 1)) * slot_bytes_);
   }
 
  private:
+  // Whole lines, so that none is shared with another thread's queue.
+  struct alignas(os::kCacheLine) Line {
+    std::array<std::byte, os::kCacheLine> bytes;
+  };
+
   uint32_t count_ = 0;
-  size_t words_per_slot_ = 0;
-  std::unique_ptr<uint64_t[]> words_;
+  size_t slot_bytes_ = 0;
+  std::unique_ptr<Line[]> lines_;
 };
 
 }  // namespace weft::engine

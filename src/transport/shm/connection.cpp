@@ -4,16 +4,20 @@
 #include <cstring>
 
 namespace weft::shm {
+namespace {
 
-Connection::Connection(engine::QueuePair& qp, Peer* peer, ConnectionShare& share)
+// A search asks the broker and makes a link, and either may keep failing.
+constexpr std::chrono::milliseconds kSearchInterval{100};
+
+}  // namespace
+
+Connection::Connection(engine::QueuePair& qp, ConnectionShare& share)
     : qp_(qp),
       requester_(qp.requester()),
-      peer_(peer),
       share_(share),
+      timers_(&share.peers.in(qp.lane()).timers),
       attempt_(++share.attempts[qp.number()]) {
-  if (peer_ == nullptr) return;
-  peer_->connections.insert(this);
-  records_pushed_ = peer_->outbound->requests.produced();
+  attach_to(share.peers.reach_owner_of(qp.attributes().dest_qp_num, share.peers.in(qp.lane())));
 }
 
 Connection::~Connection() {
@@ -21,8 +25,62 @@ Connection::~Connection() {
   if (peer_ != nullptr) peer_->connections.erase(this);
 }
 
+void Connection::attach_to(Peer* peer) {
+  if (peer == nullptr) return;
+  peer->connections.insert(this);
+  if (peer_ != nullptr) peer_->connections.erase(this);
+  peer_ = peer;
+  records_pushed_ = peer_->outbound->requests.produced();
+}
+
+// ---- Following QPs that change lanes.
+
+void Connection::on_move() {
+  LaneWork::Timers& timers = share_.peers.in(qp_.lane()).timers;
+  if (timer_ != os::kNever) timers.insert(timers_->extract({timer_, this}));
+  timers_ = &timers;
+}
+
+// The old link is slow but still right, so it serves until a new one can take over without
+// overtaking. Returns whether anything may be sent now.
+bool Connection::change_link() {
+  if (!qp_.lane().holds_all()) {
+    qp_.lane().put_off_transmitting(qp_);
+    return false;
+  }
+  Peer* const better = bytes_pushed_ == 0 ? find_better_peer() : nullptr;
+  if (better == nullptr || better == peer_ || !better->outbound->link.memory->accepted) return true;
+  if (!earlier_ones_placed()) return !qp_.reliable();  // An acknowledgement will bring us back.
+  attach_to(better);
+  return true;
+}
+
+Peer* Connection::find_better_peer() {
+  const uint32_t qpn = qp_.attributes().dest_qp_num;
+  LaneWork& lane = share_.peers.in(qp_.lane());
+  Peer* better = lane.peer_with(qpn);
+  if (better == nullptr && os::now() >= next_search_) {
+    try {
+      better = share_.peers.reach_owner_of(qpn, lane);
+    } catch (const std::exception&) {  // We are short of something, or the broker is.
+    }
+    next_search_ = os::now() + kSearchInterval;
+  }
+  return better != nullptr && better->memory().id == peer_->memory().id ? better : nullptr;
+}
+
+// ---- Sending.
+
+bool Connection::earlier_ones_placed() const {
+  return bytes_pushed_ == 0 && requester_.in_flight() == 0 &&
+         (qp_.reliable() || peer_->outbound->requests.consumed(records_pushed_));
+}
+
 void Connection::transmit() {
   if (pause_ != Pause::kNone || stalled_) return;
+  if (peer_ != nullptr && !link_suits_lanes() && requester_.has_unsent() && !change_link())
+      [[unlikely]]
+    return;
   const uint32_t records_before = records_pushed_;
   while (engine::SendRequest* request = requester_.next()) {
     if (peer_ == nullptr || qp_.obstacle() != nullptr) {
@@ -51,11 +109,8 @@ bool Connection::try_direct(engine::SendRequest& request) {
       !outbound.direct.suits(request)) {
     return false;
   }
-  const bool earlier_ones_placed = bytes_pushed_ == 0 && requester_.in_flight() == 0 &&
-                                   (qp_.reliable() || outbound.requests.consumed(records_pushed_));
-  if (earlier_ones_placed && outbound.direct.seems_mapped(request))
-    return outbound.direct.perform(qp_, request);
-  if (earlier_ones_placed) {
+  if (earlier_ones_placed()) {
+    if (outbound.direct.seems_mapped(request)) return outbound.direct.perform(qp_, request);
     const os::Time start = os::now();
     if (!stream_.is_stream(start, requester_.occupied())) {
       if (!outbound.direct.perform(qp_, request)) return false;
@@ -120,6 +175,8 @@ bool Connection::push_records(engine::SendRequest& request) {
   return true;
 }
 
+// ---- Answers, and the lack of them.
+
 void Connection::on_response(const ResponseHeader& response, engine::Bytes payload) {
   if (response.attempt != attempt_ || pause_ != Pause::kNone) return;
   // Any answer acknowledges the requests before its own.
@@ -179,12 +236,12 @@ void Connection::pause(Pause reason, os::Time until) {
   ++attempt_;
   pause_ = reason;
   if (until == os::kNever) return;
-  share_.timers.emplace(until, this);
+  timers_->emplace(until, this);
   timer_ = until;
 }
 
 void Connection::cancel_timer() {
-  if (timer_ != os::kNever) share_.timers.erase({std::exchange(timer_, os::kNever), this});
+  if (timer_ != os::kNever) timers_->erase({std::exchange(timer_, os::kNever), this});
 }
 
 void Connection::on_timer() {

@@ -1,31 +1,27 @@
 // A connected QP whose peer is on this host: it cuts requests into records, and acts on answers.
 #pragma once
 
-#include <set>
 #include <typeinfo>
 #include <unordered_map>
 
 #include "engine/qp/queue_pair.h"
-#include "transport/shm/peer.h"
+#include "transport/shm/peers.h"
 #include "transport/shm/stream_detector.h"
 
 namespace weft::shm {
 
-class Connection;
-
 // What a transport's connections have in common.
 struct ConnectionShare {
-  bool direct_access = true;
-  std::set<std::pair<os::Time, Connection*>> timers;
+  Peers& peers;
+  bool direct_access;
   // Each QP number's latest attempt. It outlives a connection, so that a QP that was reset ignores
   // answers to its former self.
   std::unordered_map<uint32_t, uint8_t> attempts;
 };
 
-class Connection final : public engine::Connection {
+class alignas(os::kCacheLine) Connection final : public engine::Connection {
  public:
-  // `peer` is null if no process has the destination QP's number.
-  Connection(engine::QueuePair& qp, Peer* peer, ConnectionShare& share);
+  Connection(engine::QueuePair& qp, ConnectionShare& share);
   ~Connection() override;
 
   // Null if the QP is not connected, or not through this transport.
@@ -35,9 +31,15 @@ class Connection final : public engine::Connection {
                                                                 : nullptr;
   }
 
+  // Null if no process has the destination QP's number.
   Peer* peer() const { return peer_; }
+  // Whether answers are due on a link that is not the twin of the one that `server` serves.
+  bool awaits_answers_beside(const RequestServer& server) const {
+    return peer_ != nullptr && peer_->inbound.get() != &server && requester_.in_flight() != 0;
+  }
 
   void transmit() override;
+  void on_move() override;
   void on_response(const ResponseHeader& response, engine::Bytes payload);
   void on_timer();
   void on_peer_death();
@@ -54,6 +56,13 @@ class Connection final : public engine::Connection {
  private:
   enum class Pause : uint8_t { kNone, kForReceive, kForTimeout };
 
+  void attach_to(Peer* peer);
+  bool link_suits_lanes() const {
+    return &peer_->lane() == &qp_.lane() && peer_->has_in_its_lane(qp_.attributes().dest_qp_num);
+  }
+  bool change_link();
+  Peer* find_better_peer();
+  bool earlier_ones_placed() const;
   bool try_direct(engine::SendRequest& request);
   bool worth_waiting_for_direct(const engine::SendRequest& request) const;
   bool push_records(engine::SendRequest& request);
@@ -65,10 +74,12 @@ class Connection final : public engine::Connection {
 
   engine::QueuePair& qp_;
   engine::Requester& requester_;
-  Peer* peer_;
+  Peer* peer_ = nullptr;
   ConnectionShare& share_;
   StreamDetector stream_;
+  LaneWork::Timers* timers_;
   os::Time timer_ = os::kNever;
+  os::Time next_search_{};       // For a better peer.
   uint32_t bytes_pushed_ = 0;    // Of the next request.
   uint32_t records_pushed_ = 0;  // The ring's count, just after our latest record.
   uint32_t silence_detail_ = 0;

@@ -7,11 +7,10 @@ void Doorbell::wake_owner() {
   const uint32_t state = bell_.state.load(std::memory_order_acquire);
   if (std::exchange(answered_state_, state) == state) return;
   switch (Bell::attention_in(state)) {
-    case Attention::kThreadSleeps: wake_.signal(); break;
-    case Attention::kCallerSleeps:
-      ++bell_.word;
-      os::futex_wake_all(bell_.word);
+    case Attention::kThreadSleeps:
+      wake_ ? wake_->signal() : os::futex_bump_and_wake(bell_.thread_word);
       break;
+    case Attention::kCallerSleeps: os::futex_bump_and_wake(bell_.word); break;
     case Attention::kWatched: break;
   }
 }

@@ -1,11 +1,10 @@
-// A link carries one process's requests to another, and the responses back. A pair of processes
+// A link carries the requests of one process's lane to another's, and the responses back. A pair
 // has one for each direction, made on first use, so that idle QPs cost nothing.
 #pragma once
 
 #include <atomic>
 #include <optional>
 
-#include "broker/client/directory.h"
 #include "os/fd.h"
 #include "os/shared_memory.h"
 #include "transport/shm/ring.h"
@@ -17,6 +16,7 @@ struct LinkMemory {
   alignas(2 * kCacheLine) std::atomic<bool> direct_allowed;
   // While the initiator does so: the key in the upper half, the target's QP number in the lower.
   std::atomic<uint64_t> hazard;
+  std::atomic<bool> accepted;
 
   Ring<RequestHeader> requests;
   Ring<ResponseHeader> responses;
@@ -28,17 +28,23 @@ struct Link {
   os::Fd lifeline;
 };
 
-// What the initiator tells the target about itself.
-struct Initiator {
-  broker::NodeId id;
+struct LanePair {
+  uint8_t from;
+  uint8_t to;
+};
+
+// A link as its target gets it, with the initiator's descriptors.
+struct Offer {
+  LanePair lanes;
   os::Fd node_memory;
   os::Fd wake;
+  Link link;
 };
 
 // Makes a link and posts it to the target's `inbox`. Returns nothing if the target is dead.
-std::optional<Link> offer_link(const os::Fd& inbox, broker::NodeId self, int node_memory, int wake);
+std::optional<Link> offer_link(const os::Fd& inbox, LanePair lanes, int node_memory, int wake);
 
 // Takes the next offer from our `inbox`, if there is one.
-std::optional<std::pair<Initiator, Link>> accept_link(const os::Fd& inbox);
+std::optional<Offer> accept_link(const os::Fd& inbox);
 
 }  // namespace weft::shm

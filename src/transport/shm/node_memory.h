@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "broker/client/directory.h"
+#include "engine/lane.h"
 #include "engine/tables.h"
 #include "os/life_sign.h"
 #include "transport/roce/counters.h"
@@ -14,14 +15,14 @@
 namespace weft::shm {
 
 struct NodeMemory {
-  alignas(128) Bell bell;
-
   alignas(128) broker::NodeId id;
   int32_t pid;  // In the owner's pid namespace.
   // Of a private copy of `id`. Reading it back proves that `pid` means the owner to us too.
   uint64_t id_address;
   bool adopts_memory;
   os::LifeSign life;  // The progress thread's. Adopted pages outlive their owner.
+
+  std::array<Bell, engine::kMaxLanes> bells;
 
   alignas(128) roce::Counters roce;
   alignas(128) Extents adopted;
@@ -32,7 +33,7 @@ struct NodeMemory {
 // The order of the descriptors in a broker::NodeCard.
 enum CardFd : size_t {
   kCardMemory,        // The NodeMemory.
-  kCardWake,          // The progress thread's eventfd.
+  kCardWake,          // The eventfd of the first lane's progress thread.
   kCardInbox,         // A socket that takes offers of links.
   kCardOrders,        // A socket that takes orders.
   kCardArena,         // Where its adopted pages are. It is empty if the owner adopts none.

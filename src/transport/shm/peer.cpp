@@ -18,6 +18,16 @@ uint32_t record_bytes(const engine::Datagram& datagram) {
 
 }  // namespace
 
+Peer::Peer(engine::Device& device, engine::Lane& lane, os::Shared<NodeMemory> memory, os::Fd wake,
+           uint8_t far_lane, bool is_itself)
+    : device_(device),
+      lane_(lane),
+      memory_(std::move(memory)),
+      doorbell_(memory_->bells[far_lane],
+                far_lane == 0 ? std::optional(os::EventFd(std::move(wake))) : std::nullopt),
+      far_lane_(far_lane),
+      is_itself_(is_itself) {}
+
 transport::Activity Peer::progress() {
   // The peer acknowledges a message before it replies, and programs see it in that order. So the
   // requests are counted first, and the responses that came before them are taken first.
@@ -32,6 +42,7 @@ transport::Activity Peer::progress() {
       activity |= {resumed, resumed};
     }
   }
+  if (!lane_.holds_all() && lane_.has_put_off()) return activity;  // Responses may be among that.
   if (requests != 0 || (inbound && inbound->owes_answers())) {
     const RequestServer::Outcome outcome = inbound->serve(requests);
     if (outcome.ring_peer) notify();
@@ -41,8 +52,14 @@ transport::Activity Peer::progress() {
 }
 
 bool Peer::take_responses() {
-  const uint32_t count = outbound->responses.available(kRingSlots);
+  uint32_t count = outbound->responses.available(kRingSlots);
   if (count == 0) return false;
+  if (!lane_.holds_all()) {
+    count = outbound->responses.leading(count, [this](const ResponseHeader& response) {
+      return lane_.may_change_or_put_off(device_.qps().find(response.dest_qpn));
+    });
+    if (count == 0) return false;
+  }
   outbound->responses.consume(
       count, [this](const Slot<ResponseHeader>& slot, engine::Bytes payload) {
         engine::QueuePair* const qp = device_.qps().find(slot.header.dest_qpn);
@@ -60,6 +77,7 @@ void Peer::resume_stalled_qps() {
   for (size_t turns = stalled.size(); turns != 0; --turns) {
     if (!dropping_datagrams_ && !outbound->requests.has_room(kMaxFragmentBytes)) return;
     engine::QueuePair* const qp = device_.qps().find(stalled.front());
+    if (!lane_.may_change_or_put_off(qp)) return;
     stalled.pop_front();
     if (qp == nullptr) continue;
     if (Connection* connection = Connection::of(*qp)) connection->end_stall();
@@ -114,7 +132,14 @@ void Peer::send(const engine::Datagram& datagram) {
   const DatagramPrefix prefix{engine::make_route_header(datagram.target.path, udp_bytes),
                               datagram.target.path.destination};
   outbound->requests.push(header, std::as_bytes(std::span(&prefix, 1)), datagram.payload.pieces());
+  datagrams_pushed_ = outbound->requests.produced();
   notify();
+}
+
+bool Peer::has_taken_datagrams() {
+  if (datagrams_pushed_ && outbound->requests.consumed(*datagrams_pushed_))
+    datagrams_pushed_.reset();
+  return !datagrams_pushed_;
 }
 
 }  // namespace weft::shm

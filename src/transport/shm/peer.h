@@ -1,4 +1,7 @@
-// Another process of the fabric, or this one, and our links with it.
+// A lane of another process, or of this one, and the links that one of our lanes has with it.
+//
+// Any link may carry any QP's records. Those for a QP that is not in our lane wait until we hold
+// all.
 #pragma once
 
 #include <deque>
@@ -13,7 +16,7 @@
 namespace weft::shm {
 
 // The initiator's end of a link.
-struct Outbound {
+struct alignas(os::kCacheLine) Outbound {
   Outbound(NodeMemory& target, Link new_link, const os::Fd& arena, os::Fd address_space,
            std::unique_ptr<Tap> new_tap)
       : link(std::move(new_link)),
@@ -30,16 +33,15 @@ struct Outbound {
   std::deque<uint32_t> stalled_qpns;  // They wait for room, and take turns.
 };
 
-class Peer {
+class alignas(os::kCacheLine) Peer {
  public:
-  Peer(engine::Device& device, const os::Fd& node_memory, os::Fd wake, bool is_self)
-      : device_(device),
-        memory_(node_memory),
-        doorbell_(memory_->bell, os::EventFd(std::move(wake))),
-        is_self_(is_self) {}
+  Peer(engine::Device& device, engine::Lane& lane, os::Shared<NodeMemory> memory, os::Fd wake,
+       uint8_t far_lane, bool is_itself);
 
+  engine::Lane& lane() const { return lane_; }
   NodeMemory& memory() const { return *memory_; }
-  bool is_self() const { return is_self_; }
+  uint8_t far_lane() const { return far_lane_; }
+  bool has_in_its_lane(uint32_t qpn) const { return memory_->tables.qps.lane_of(qpn) == far_lane_; }
 
   // Either may be missing, until the first QP needs it.
   std::unique_ptr<Outbound> outbound;
@@ -49,9 +51,9 @@ class Peer {
   // Does a bounded amount of whatever is waiting.
   transport::Activity progress();
 
-  // To be called after pushing requests. Those to ourselves wait for serve_own_requests().
+  // To be called after pushing requests. Those to our own lane wait for serve_own_requests().
   void notify() {
-    if (is_self_) {
+    if (is_itself_) {
       own_requests_waiting_ = true;
     } else {
       doorbell_.ring();
@@ -69,18 +71,23 @@ class Peer {
   os::Time datagram_deadline() const { return datagram_deadline_; }
   void expire_datagrams();
 
+  bool has_taken_datagrams();
+
   void resume_stalled_qps();
+  bool take_responses();
 
  private:
-  bool take_responses();
   void serve_own_requests_now();
 
   engine::Device& device_;
+  engine::Lane& lane_;
   os::Shared<NodeMemory> memory_;
   Doorbell doorbell_;
-  bool is_self_;
+  uint8_t far_lane_;
+  bool is_itself_;
   bool own_requests_waiting_ = false;
   bool dropping_datagrams_ = false;
+  std::optional<uint32_t> datagrams_pushed_;  // The ring's count, just after the latest.
   os::Time datagram_deadline_ = os::kNever;
 };
 

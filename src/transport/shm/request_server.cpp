@@ -19,6 +19,11 @@ ResponseHeader answer_to(const RequestHeader& request, Answer answer) {
           .answer = answer};
 }
 
+// An XRC QP leads on to SRQs of any lane.
+bool is_of_lane(const engine::QueuePair& qp, const engine::Lane& lane) {
+  return &qp.lane() == &lane && qp.type() != IBV_QPT_XRC_RECV;
+}
+
 bool is_reliable(uint8_t qp_type) { return qp_type == IBV_QPT_RC || qp_type == IBV_QPT_XRC_SEND; }
 
 }  // namespace
@@ -27,6 +32,12 @@ RequestServer::Outcome RequestServer::serve(uint32_t requests) {
   const uint32_t answers_before = responses_.produced();
   one_sided_ = false;
   Outcome outcome;
+  if (!lane_.holds_all()) {
+    const uint32_t waiting = requests;
+    requests = requests_.leading(
+        waiting, [this](const RequestHeader& request) { return stays_in_lane(request); });
+    if (requests != waiting) lane_.put_off();
+  }
   if (requests != 0) {
     requests_.consume(requests, [this](const Slot<RequestHeader>& slot, engine::Bytes payload) {
       handle(slot, payload);
@@ -43,11 +54,27 @@ RequestServer::Outcome RequestServer::serve(uint32_t requests) {
   return outcome;
 }
 
+// Whether handling `request` changes nothing outside our lane. An invalidation changes a key, and
+// a multicast names no QP.
+bool RequestServer::stays_in_lane(const RequestHeader& request) const {
+  engine::QueuePair* const qp = device_.qps().find(request.dest_qpn);
+  if (qp == nullptr || !is_of_lane(*qp, lane_) ||
+      request.trailer_kind == engine::Trailer::Kind::kInvalidate) {
+    return false;
+  }
+  const Connection* const connection = Connection::of(*qp);
+  return connection == nullptr || !connection->awaits_answers_beside(*this);
+}
+
 void RequestServer::handle(const Slot<RequestHeader>& slot, engine::Bytes payload) {
   const RequestHeader& request = slot.header;
   if (request.qp_type == IBV_QPT_UD) return handle_datagram(request, payload);
   engine::QueuePair* const qp = device_.qps().find(request.dest_qpn);
-  if (!admit(request, qp)) return;
+  Connection* const connection = qp != nullptr ? Connection::of(*qp) : nullptr;
+  // Programs see a message acknowledged before its reply, even while their QP changes links.
+  if (connection != nullptr && connection->awaits_answers_beside(*this)) [[unlikely]]
+    connection->peer()->take_responses();
+  if (!admit(request, qp, connection)) return;
 
   const uint32_t srqn = request.qp_type == IBV_QPT_XRC_SEND ? slot.xrc_srqn : 0;
   uint64_t atomic_result = 0;
@@ -60,7 +87,7 @@ void RequestServer::handle(const Slot<RequestHeader>& slot, engine::Bytes payloa
     verdict = last ? execute(request, *qp, payload, atomic_result) : qp->responder().place(payload);
   }
   const bool accepted = verdict == Verdict::kAccepted;
-  Connection::of(*qp)->incoming = {request.source_qpn, request.psn, accepted && !last ? end : 0};
+  connection->incoming = {request.source_qpn, request.psn, accepted && !last ? end : 0};
   if (accepted && !last) return;
   if (accepted) {
     const uint32_t packets = engine::packets_for(request.range.length, qp->attributes().path_mtu);
@@ -94,7 +121,8 @@ void RequestServer::handle_datagram(const RequestHeader& request, engine::Bytes 
                             payload.subspan(kPrefixBytes)});
 }
 
-bool RequestServer::admit(const RequestHeader& request, engine::QueuePair* qp) {
+bool RequestServer::admit(const RequestHeader& request, engine::QueuePair* qp,
+                          const Connection* connection) {
   const auto refuse = [&](Silence why, uint32_t detail) {
     stay_silent(request, why, detail);
     return false;
@@ -104,7 +132,6 @@ bool RequestServer::admit(const RequestHeader& request, engine::QueuePair* qp) {
       request.qp_type == IBV_QPT_XRC_SEND ? IBV_QPT_XRC_RECV : ibv_qp_type(request.qp_type);
   if (qp->type() != wanted_type) return refuse(Silence::kWrongType, qp->type());
   if (!qp->responder().ready()) return refuse(Silence::kNotReady, qp->state());
-  const Connection* const connection = Connection::of(*qp);
   if (connection == nullptr) return refuse(Silence::kOtherPeer, qp->attributes().dest_qp_num);
 
   // If this continues a message that was turned down, its sender has already been told.
@@ -183,6 +210,13 @@ void RequestServer::send_or_owe(Owed owed) {
 }
 
 bool RequestServer::send(Owed& owed) {
+  if (!lane_.holds_all() && owed.responder_qpn != 0) {
+    const engine::QueuePair* const qp = device_.qps().find(owed.responder_qpn);
+    if (qp != nullptr && !is_of_lane(*qp, lane_)) {
+      lane_.put_off();
+      return false;
+    }
+  }
   const bool data = owed.header.answer == Answer::kData;
   if (data && owed.operation == Operation::kRead) return send_read_data(owed);
   if (owed.header.answer == Answer::kNak && owed.header.verdict != Verdict::kNotReady)

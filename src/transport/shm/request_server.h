@@ -12,10 +12,11 @@ namespace weft::shm {
 class Connection;
 
 // It always takes a request, so the head of the ring never blocks: answers wait here instead.
-class RequestServer {
+class alignas(os::kCacheLine) RequestServer {
  public:
-  RequestServer(engine::Device& device, Link link, std::unique_ptr<Tap> tap)
+  RequestServer(engine::Device& device, engine::Lane& lane, Link link, std::unique_ptr<Tap> tap)
       : device_(device),
+        lane_(lane),
         link_(std::move(link)),
         tap_(std::move(tap)),
         requests_(link_.memory->requests, tap_.get()),
@@ -44,9 +45,10 @@ class RequestServer {
     uint64_t atomic_result = 0;
   };
 
+  bool stays_in_lane(const RequestHeader& request) const;
   void handle(const Slot<RequestHeader>& slot, engine::Bytes payload);
   void handle_datagram(const RequestHeader& request, engine::Bytes payload);
-  bool admit(const RequestHeader& request, engine::QueuePair* qp);
+  bool admit(const RequestHeader& request, engine::QueuePair* qp, const Connection* connection);
   engine::Verdict begin(const RequestHeader& request, engine::QueuePair& qp, uint32_t srqn);
   engine::Verdict execute(const RequestHeader& request, engine::QueuePair& qp,
                           engine::Bytes payload, uint64_t& atomic_result);
@@ -61,6 +63,7 @@ class RequestServer {
   bool send_read_data(Owed& owed);
 
   engine::Device& device_;
+  engine::Lane& lane_;
   Link link_;
   std::unique_ptr<Tap> tap_;
   Consumer<RequestHeader> requests_;

@@ -13,12 +13,14 @@
 #include <span>
 
 #include "engine/memory/buffers.h"
+#include "os/cache_line.h"
 #include "transport/shm/bulk_copy.h"
 #include "transport/shm/record.h"
 
 namespace weft::shm {
 
-inline constexpr size_t kCacheLine = 64;
+using os::kCacheLine;
+
 inline constexpr uint32_t kRingSlots = 256;
 inline constexpr uint32_t kRingDataBytes = 256 * 1024;
 inline constexpr uint32_t kSlotPayloadBytes = 76;
@@ -154,6 +156,14 @@ class Consumer {
       ++count;
     }
     return count;
+  }
+
+  // How many of `count` waiting records pass `test(header)` before one fails it.
+  template <class Test>
+  uint32_t leading(uint32_t count, Test test) const {
+    uint32_t passed = 0;
+    while (passed < count && test(slot_at(passed).header)) ++passed;
+    return passed;
   }
 
   // Calls `handle(slot, payload)` for `count` waiting records, or fewer if they are long.

@@ -78,6 +78,7 @@ auto map_zeroed() {
 
 class Node final : private engine::Host, private roce::Driver {
   const os::Time& now_;
+  engine::Lane lane_{0};
   std::unique_ptr<engine::Tables, void (*)(engine::Tables*)> tables_ = map_zeroed<engine::Tables>();
 
  public:
@@ -90,7 +91,7 @@ class Node final : private engine::Host, private roce::Driver {
         address(address),
         cable(weather, dice),
         faults(cable, reseeded(weather.faults, dice)),
-        device(*this, *tables_, {{{address, "sim0", 1}}}),
+        device(*this, lane_, *tables_, {{{address, "sim0", 1}}}),
         endpoint(device, faults, *this, counters),
         context(device),
         domain(context.create<engine::ProtectionDomain>()),
