@@ -31,7 +31,8 @@ void copy_errors_to(void (*keep)(std::string_view message));
 LogLevel level_while_new(uint64_t kind);
 
 template <class... Args>
-void log(LogLevel level, fmt::format_string<const Args&...> message, const Args&... arguments) {
+[[gnu::cold, gnu::noinline]] void log(LogLevel level, fmt::format_string<const Args&...> message,
+                                      const Args&... arguments) {
   if (!log_enabled(level)) return;
   try {
     log_line(level, format_erased(message, fmt::make_format_args(arguments...)));

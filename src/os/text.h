@@ -12,7 +12,8 @@ std::string format_erased(fmt::string_view pattern, fmt::format_args arguments);
 
 // fmt::format, compiled once and with no run-time dependency on libfmt.
 template <class... Args>
-std::string format(fmt::format_string<const Args&...> pattern, const Args&... arguments) {
+[[gnu::cold, gnu::noinline]] std::string format(fmt::format_string<const Args&...> pattern,
+                                                const Args&... arguments) {
   return format_erased(pattern, fmt::make_format_args(arguments...));
 }
 

@@ -44,7 +44,7 @@ int take_completions(CompletionQueue& cq, int most, Take take) {
   return count == 0 && !worked && runtime::Lane::of(cq).progress.back_off() ? look() : count;
 }
 
-int poll_cq(ibv_cq* cq, int most, ibv_wc* out) {
+[[gnu::flatten]] int poll_cq(ibv_cq* cq, int most, ibv_wc* out) {
   return take_completions(
       *CompletionQueue::of(cq), most,
       [out](const engine::Completion& completion, int index) { out[index] = completion.wc; });

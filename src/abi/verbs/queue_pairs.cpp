@@ -25,7 +25,7 @@ ibv_qp* create_extended_qp(ibv_context* context, ibv_qp_init_attr_ex* request) {
   });
 }
 
-int post_sends(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** refused) {
+[[gnu::flatten]] int post_sends(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** refused) {
   return data_path("ibv_post_send", qp->context, QueuePair::of(qp), list, refused, [&] {
     engine::Requester& requester = QueuePair::of(qp).requester();
     const int error = post_each(
@@ -35,7 +35,7 @@ int post_sends(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** refused) {
   });
 }
 
-int post_receives(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** refused) {
+[[gnu::flatten]] int post_receives(ibv_qp* qp, ibv_recv_wr* list, ibv_recv_wr** refused) {
   return data_path("ibv_post_recv", qp->context, QueuePair::of(qp), list, refused, [&] {
     engine::Responder& responder = QueuePair::of(qp).responder();
     const int error = post_each(

@@ -15,7 +15,7 @@
 namespace weft::broker {
 
 // Programs also share memory layouts, so the release is part of the version.
-inline constexpr const char* kProtocolVersion = WEFT_VERSION "/3";
+inline constexpr const char* kProtocolVersion = WEFT_VERSION "/4";
 inline constexpr size_t kMaxMessageSize = size_t{96} * 1024;
 inline constexpr uint32_t kNoReply = 0;
 

@@ -17,13 +17,24 @@ namespace weft::engine {
 
 using Bytes = std::span<const std::byte>;
 
+// memcpy, with no call for the lengths that flags and counters have.
+inline void copy_short(std::byte* destination, const std::byte* source, size_t length) {
+  constexpr size_t kWord = 8;
+  if (length >= kWord && length <= 2 * kWord) {
+    std::memcpy(destination, source, kWord);
+    std::memcpy(destination + length - kWord, source + length - kWord, kWord);
+  } else {
+    std::memcpy(destination, source, length);
+  }
+}
+
 void copy_long_incoming(std::byte* destination, const std::byte* source, size_t length);
 
 // memcpy, for a source that another core has just written.
 inline void copy_incoming(std::byte* destination, const std::byte* source, size_t length) {
   constexpr size_t kLongBytes = 8192;
   if (length < kLongBytes) {
-    std::memcpy(destination, source, length);
+    copy_short(destination, source, length);
   } else {
     copy_long_incoming(destination, source, length);
   }
@@ -65,32 +76,33 @@ class Buffers {
     }
   }
 
+  // fill_from(), for a source that is probably in our own caches.
+  void fill_from_nearby(const std::byte* source) const {
+    for (const iovec& piece : pieces()) {
+      std::memcpy(piece.iov_base, source, piece.iov_len);
+      source += piece.iov_len;
+    }
+  }
+
  private:
+  bool resolve_any(const KeyTable& keys, std::span<const ibv_sge> list, uint64_t offset,
+                   uint64_t length, Access& access);
+
   std::array<iovec, kMaxSges> pieces_;
   size_t count_ = 0;
   size_t size_ = 0;
 };
 
-inline bool Buffers::resolve(const KeyTable& keys, std::span<const ibv_sge> list, uint64_t offset,
-                             uint64_t length, Access& access) {
-  count_ = 0;
-  size_ = length;
-  for (const ibv_sge& sge : list) {
-    if (length == 0) break;
-    if (offset >= sge.length) {
-      offset -= sge.length;
-      continue;
-    }
-    access.key = sge.lkey;
-    access.address = sge.addr + offset;
-    access.length = std::min(length, sge.length - offset);
-    std::byte* const memory = keys.translate(access);
-    if (memory == nullptr) return false;
-    pieces_[count_++] = {memory, access.length};
-    length -= access.length;
-    offset = 0;
-  }
-  return true;
+[[gnu::always_inline]] inline bool Buffers::resolve(const KeyTable& keys,
+                                                    std::span<const ibv_sge> list, uint64_t offset,
+                                                    uint64_t length, Access& access) {
+  if (list.size() != 1 || length == 0) return resolve_any(keys, list, offset, length, access);
+  access.key = list[0].lkey;
+  access.address = list[0].addr + offset;
+  access.length = length;
+  const std::byte* const memory = keys.translate(access);
+  assign(memory, length);
+  return memory != nullptr;
 }
 
 inline uint64_t total_length(std::span<const ibv_sge> list) {

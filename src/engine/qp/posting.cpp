@@ -65,7 +65,7 @@ bool supports_opcode(ibv_qp_type type, ibv_wr_opcode opcode) {
   }
 }
 
-int Requester::stage(const ibv_send_wr& request, ibv_mw_type bindable) {
+[[gnu::flatten]] int Requester::stage(const ibv_send_wr& request, ibv_mw_type bindable) {
   if (qp_.state() < IBV_QPS_RTS) {
     return refuse(EINVAL, "QP {:#x} is in {}, and sends need RTS", qp_.number(),
                   name_of(qp_.state()));
@@ -89,7 +89,7 @@ int Requester::stage(const ibv_send_wr& request, ibv_mw_type bindable) {
   return 0;
 }
 
-int Requester::refuse_for_room() const {
+[[gnu::noinline]] int Requester::refuse_for_room() const {
   bool any_signalled = occupied_ != unreported_ + incomplete();  // Its completion is in the CQ.
   for (uint32_t position = 0; position < incomplete() + staged_ && !any_signalled; ++position) {
     any_signalled = at(position).signalled;

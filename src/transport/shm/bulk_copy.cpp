@@ -1,8 +1,8 @@
 #include "transport/shm/bulk_copy.h"
 
 #include <algorithm>
-
-#include "os/clock.h"
+#include <cstring>
+#include <utility>
 
 #if defined(__x86_64__)
 #include <emmintrin.h>
@@ -31,23 +31,31 @@ void copy_past_caches(std::byte* to, const std::byte* from, size_t bytes) {
 
 }  // namespace
 
-void BulkCopier::copy_bulk(std::byte* to, const std::byte* from, size_t bytes) {
-  constexpr uint32_t kCopiesPerTrial = 128;
-  const bool trial = ++copies_ % kCopiesPerTrial == 0;
-  const bool bypass = (nanoseconds_per_mib_[1] < nanoseconds_per_mib_[0]) != trial;
+void StoreChoice::end_lap(os::Time now) {
+  // The first lap after a change refills the caches, and another may be interrupted.
+  constexpr uint32_t kLapsPerRound = 3;
+  // The way that is not in use seems better with each round, and so is tried again in the end.
+  constexpr int kDoubt = 128;
 
-  const os::Time start = os::now();
-  if (bypass) {
+  best_lap_ = std::min(best_lap_, now - std::exchange(lap_start_, now));
+  if (++laps_ % kLapsPerRound != 0) return;
+  os::Duration& used = lap_times_[bypasses_ ? 1 : 0];
+  os::Duration& other = lap_times_[bypasses_ ? 0 : 1];
+  used = std::exchange(best_lap_, os::Duration::max());
+  other -= other / kDoubt;
+  if (other < used) bypasses_ = !bypasses_;
+}
+
+void BulkCopier::copy_bulk(std::byte* to, const std::byte* from, size_t bytes) {
+  if (choice_.bypasses()) {
     copy_past_caches(to, from, bytes);
   } else {
     std::memcpy(to, from, bytes);
   }
-  const uint64_t cost = (static_cast<uint64_t>((os::now() - start).count()) << 20) / bytes;
-
-  // One slow copy may be an interrupt or a page fault, so the estimate rises only by steps.
-  uint64_t& estimate = nanoseconds_per_mib_[bypass ? 1 : 0];
-  estimate =
-      trial || estimate == 0 ? cost : std::min((3 * estimate + cost) / 4, estimate + estimate / 4);
+  bytes_in_lap_ += bytes;
+  if (bytes_in_lap_ < StoreChoice::kLapBytes) return;
+  bytes_in_lap_ -= StoreChoice::kLapBytes;
+  choice_.end_lap(os::now());
 }
 
 }  // namespace weft::shm

@@ -4,39 +4,47 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
+
+#include "engine/memory/buffers.h"
+#include "os/clock.h"
 
 namespace weft::shm {
 
+inline constexpr size_t kBulkBytes = 4096;
+
 // Between cores that share a cache, ordinary stores are fastest. Between others, each line must be
-// taken back from the consumer, and stores that bypass the caches are several times faster. Threads
-// and virtual CPUs move, so this times both ways as it goes.
+// taken back from the consumer, and stores that bypass the caches can be several times faster.
+// Threads and virtual CPUs move, so this keeps timing the stream, the consumer's part included.
+class StoreChoice {
+ public:
+  static constexpr size_t kLapBytes = 2 << 20;
+
+  bool bypasses() const { return bypasses_; }
+  void end_lap(os::Time now);
+
+ private:
+  std::array<os::Duration, 2> lap_times_{};  // With ordinary stores, and bypassing.
+  os::Time lap_start_{};
+  os::Duration best_lap_ = os::Duration::max();
+  uint32_t laps_ = 0;
+  bool bypasses_ = false;
+};
+
 class BulkCopier {
  public:
   void copy(std::byte* to, const void* from, size_t bytes) {
     if (bytes < kBulkBytes) {
-      std::memcpy(to, from, bytes);
+      engine::copy_short(to, static_cast<const std::byte*>(from), bytes);
     } else {
       copy_bulk(to, static_cast<const std::byte*>(from), bytes);
     }
   }
 
  private:
-  static constexpr size_t kBulkBytes = 4096;
-
   void copy_bulk(std::byte* to, const std::byte* from, size_t bytes);
 
-  std::array<uint64_t, 2> nanoseconds_per_mib_{};  // With ordinary stores, and bypassing.
-  uint32_t copies_ = 0;
+  StoreChoice choice_;
+  size_t bytes_in_lap_ = 0;
 };
-
-// Starts to take a cache line from its reader, so that a later store to it does not wait.
-inline void prefetch_for_write(const void* line) {
-#if defined(__x86_64__)
-  asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(line)));
-#else
-  __builtin_prefetch(line, 1);
-#endif
-}
 
 }  // namespace weft::shm

@@ -43,7 +43,7 @@ void Connection::on_move() {
 
 // The old link is slow but still right, so it serves until a new one can take over without
 // overtaking. Returns whether anything may be sent now.
-bool Connection::change_link() {
+[[gnu::noinline]] bool Connection::change_link() {
   if (!qp_.lane().holds_all()) {
     qp_.lane().put_off_transmitting(qp_);
     return false;
@@ -76,7 +76,7 @@ bool Connection::earlier_ones_placed() const {
          (qp_.reliable() || peer_->outbound->requests.consumed(records_pushed_));
 }
 
-void Connection::transmit() {
+[[gnu::flatten]] void Connection::transmit() {
   if (pause_ != Pause::kNone || stalled_) return;
   if (peer_ != nullptr && !link_suits_lanes() && requester_.has_unsent() && !change_link())
       [[unlikely]]
@@ -177,7 +177,8 @@ bool Connection::push_records(engine::SendRequest& request) {
 
 // ---- Answers, and the lack of them.
 
-void Connection::on_response(const ResponseHeader& response, engine::Bytes payload) {
+[[gnu::noinline]] void Connection::on_response(const ResponseHeader& response,
+                                               engine::Bytes payload) {
   if (response.attempt != attempt_ || pause_ != Pause::kNone) return;
   // Any answer acknowledges the requests before its own.
   while (requester_.in_flight() != 0 && requester_.at(0).psn != response.psn)
@@ -223,7 +224,7 @@ void Connection::on_peer_death() {
   transmit();
 }
 
-void Connection::await_timeout(Silence why, uint32_t detail) {
+[[gnu::noinline]] void Connection::await_timeout(Silence why, uint32_t detail) {
   silence_ = why;
   silence_detail_ = detail;
   const uint8_t exponent = qp_.attributes().timeout;

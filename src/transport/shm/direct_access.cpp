@@ -86,7 +86,7 @@ bool DirectAccess::suits(const engine::SendRequest& request) {
          (arena_ || views_.any() || memory_.reachable());
 }
 
-bool DirectAccess::perform(engine::QueuePair& qp, engine::SendRequest& request) {
+[[gnu::noinline]] bool DirectAccess::perform(engine::QueuePair& qp, engine::SendRequest& request) {
   link_.hazard = uint64_t{request.remote.range.key} << 32 | qp.attributes().dest_qp_num;
   const bool done = link_.direct_allowed && perform_under_hazard(qp, request);
   link_.hazard.store(0, std::memory_order_release);
@@ -133,7 +133,7 @@ bool DirectAccess::perform_under_hazard(engine::QueuePair& qp, engine::SendReque
     if (writes) {
       local.copy_tail_last_to(memory);
     } else {
-      local.fill_from(memory);
+      local.fill_from_nearby(memory);
     }
   } else if (!memory_.copy(
                  writes ? PeerMemory::Direction::kToPeer : PeerMemory::Direction::kFromPeer, local,

@@ -13,10 +13,12 @@ enum OfferFd : size_t { kOfferNodeMemory, kOfferWake, kOfferLinkMemory, kOfferLi
 
 }  // namespace
 
-std::optional<Link> offer_link(const os::Fd& inbox, LanePair lanes, int node_memory, int wake) {
+std::optional<Link> offer_link(const os::Fd& inbox, LanePair lanes, int node_memory, int wake,
+                               bool wide) {
   const os::Fd memory = os::create_shared_memory("weft-link", sizeof(LinkMemory));
   auto [ours, theirs] = os::make_socket_pair();
   Link link{os::Shared<LinkMemory>(memory), std::move(ours)};
+  link.memory->offered_wide = wide;
 
   const std::array<int, kOfferFds> fds{node_memory, wake, memory.get(), theirs.get()};
   const int error =

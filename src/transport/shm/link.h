@@ -17,6 +17,7 @@ struct LinkMemory {
   // While the initiator does so: the key in the upper half, the target's QP number in the lower.
   std::atomic<uint64_t> hazard;
   std::atomic<bool> accepted;
+  bool offered_wide;
 
   Ring<RequestHeader> requests;
   Ring<ResponseHeader> responses;
@@ -42,7 +43,8 @@ struct Offer {
 };
 
 // Makes a link and posts it to the target's `inbox`. Returns nothing if the target is dead.
-std::optional<Link> offer_link(const os::Fd& inbox, LanePair lanes, int node_memory, int wake);
+std::optional<Link> offer_link(const os::Fd& inbox, LanePair lanes, int node_memory, int wake,
+                               bool wide);
 
 // Takes the next offer from our `inbox`, if there is one.
 std::optional<Offer> accept_link(const os::Fd& inbox);

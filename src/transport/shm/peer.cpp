@@ -34,7 +34,7 @@ transport::Activity Peer::progress() {
   const uint32_t requests = inbound ? inbound->requests_waiting(kRequestsPerRound) : 0;
   transport::Activity activity;
   if (outbound) {
-    activity.worked = take_responses();
+    activity.worked = outbound->responses.available(1) != 0 && take_responses();
     if (!outbound->stalled_qpns.empty()) {
       const uint32_t before = outbound->requests.produced();
       resume_stalled_qps();
@@ -51,7 +51,7 @@ transport::Activity Peer::progress() {
   return activity;
 }
 
-bool Peer::take_responses() {
+[[gnu::noinline]] bool Peer::take_responses() {
   uint32_t count = outbound->responses.available(kRingSlots);
   if (count == 0) return false;
   if (!lane_.holds_all()) {

@@ -21,6 +21,14 @@ std::unique_ptr<Tap> Peers::make_tap(net::Direction requests) {
   return capture_ ? std::make_unique<Tap>(device_, *capture_, requests) : nullptr;
 }
 
+// They are faster, but a process with many peers must not hold megabytes for each.
+bool Peers::affords_wide_rings() const {
+  constexpr size_t kMostPeers = 3;
+  size_t peers = 0;
+  for_each([&](const Peer& /*peer*/) { ++peers; });
+  return peers <= kMostPeers;
+}
+
 Peer* Peers::find(const LaneWork& lane, broker::NodeId id, uint8_t far_lane) {
   for (const auto& peer : lane.peers) {
     if (peer->far_lane() == far_lane && peer->memory().id == id) return peer.get();
@@ -62,8 +70,9 @@ Peer* Peers::reach(std::optional<broker::NodeCard> card, LaneWork& lane,
   if (Peer* known = find(lane, card->id, far_lane); known != nullptr && known->outbound)
     return known;
 
-  std::optional<Link> link = offer_link(fds[kCardInbox], {lane.lane.index(), far_lane},
-                                        self_.memory_fd().get(), self_.wake().get());
+  std::optional<Link> link =
+      offer_link(fds[kCardInbox], {lane.lane.index(), far_lane}, self_.memory_fd().get(),
+                 self_.wake().get(), affords_wide_rings());
   if (!link) return nullptr;
   Peer& peer = find_or_add(lane, std::move(memory), std::move(fds[kCardWake]), far_lane);
   watched_.add(link->lifeline.get(), reinterpret_cast<uintptr_t>(&peer), EPOLLRDHUP);
@@ -87,6 +96,7 @@ void Peers::accept_links() {
                                                      make_tap(net::Direction::kIn));
       LinkMemory& link = *peer.inbound->link().memory;
       link.direct_allowed = allows_direct_access(peer);
+      link.requests.wide = link.responses.wide = link.offered_wide && affords_wide_rings();
       link.accepted = true;
       peer.lane().put_off();  // Its bell may have been rung before it knew of this link.
     }

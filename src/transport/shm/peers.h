@@ -39,6 +39,7 @@ class Peers {
   void on_readable();
 
  private:
+  bool affords_wide_rings() const;
   static Peer* find(const LaneWork& lane, broker::NodeId id, uint8_t far_lane);
   Peer& find_or_add(LaneWork& lane, os::Shared<NodeMemory> memory, os::Fd wake, uint8_t far_lane);
   // Links to the lane of that QP, or with none to the first.

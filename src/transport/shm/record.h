@@ -21,14 +21,12 @@ enum class Silence : uint8_t {
   kOtherPeer,
   kProcessGone,
   kObstacle,  // A fault of the fabric, which the requester knows of by itself.
-
 };
 
 enum class Answer : uint8_t {
   kAck,   // Of the named request and all before it.
   kData,  // Part of the response to a read or an atomic.
   kNak,   // If it is fatal, its payload says why.
-
   kSilence,
 };
 

@@ -28,7 +28,7 @@ bool is_reliable(uint8_t qp_type) { return qp_type == IBV_QPT_RC || qp_type == I
 
 }  // namespace
 
-RequestServer::Outcome RequestServer::serve(uint32_t requests) {
+[[gnu::flatten]] RequestServer::Outcome RequestServer::serve(uint32_t requests) {
   const uint32_t answers_before = responses_.produced();
   one_sided_ = false;
   Outcome outcome;
@@ -111,7 +111,8 @@ void RequestServer::handle(const Slot<RequestHeader>& slot, engine::Bytes payloa
   answer(owed);
 }
 
-void RequestServer::handle_datagram(const RequestHeader& request, engine::Bytes payload) {
+[[gnu::noinline]] void RequestServer::handle_datagram(const RequestHeader& request,
+                                                      engine::Bytes payload) {
   constexpr size_t kPrefixBytes = sizeof(DatagramPrefix);
   if (payload.size() < kPrefixBytes) return;
   DatagramPrefix prefix;
@@ -171,7 +172,8 @@ Verdict RequestServer::execute(const RequestHeader& request, engine::QueuePair& 
   return qp.responder().atomic(operands, atomic_result);
 }
 
-void RequestServer::stay_silent(const RequestHeader& request, Silence why, uint32_t detail) {
+[[gnu::noinline]] void RequestServer::stay_silent(const RequestHeader& request, Silence why,
+                                                  uint32_t detail) {
   if (!is_reliable(request.qp_type)) return;
   Owed owed{answer_to(request, Answer::kSilence)};
   owed.header.silence = why;
@@ -189,7 +191,7 @@ void RequestServer::acknowledge(const RequestHeader& request) {
   unacknowledged_ = &request;
 }
 
-void RequestServer::answer(const Owed& owed) {
+[[gnu::noinline]] void RequestServer::answer(const Owed& owed) {
   send_pending_ack();
   send_or_owe(owed);
 }
@@ -209,7 +211,7 @@ void RequestServer::send_or_owe(Owed owed) {
   if (!owed_.empty() || !send(owed)) owed_.push_back(owed);
 }
 
-bool RequestServer::send(Owed& owed) {
+[[gnu::noinline]] bool RequestServer::send(Owed& owed) {
   if (!lane_.holds_all() && owed.responder_qpn != 0) {
     const engine::QueuePair* const qp = device_.qps().find(owed.responder_qpn);
     if (qp != nullptr && !is_of_lane(*qp, lane_)) {

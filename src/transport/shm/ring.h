@@ -1,7 +1,7 @@
 // A queue of records in shared memory, from one producer to one consumer.
 //
 // Headers go in fixed slots, each published by a stamp, so a short message costs the consumer one
-// cache line. Longer payloads go in a circular data area, at places that both ends work out.
+// cache line. Longer payloads go in a circular data area, at a place that the slot gives.
 #pragma once
 
 #include <algorithm>
@@ -22,15 +22,27 @@ namespace weft::shm {
 using os::kCacheLine;
 
 inline constexpr uint32_t kRingSlots = 256;
+// The most that is in the data area at a time, and all of it that a narrow ring ever touches.
 inline constexpr uint32_t kRingDataBytes = 256 * 1024;
+// In a wide ring, lines have left the consumer's own cache before they are written again.
+inline constexpr uint32_t kWideRingDataBytes = 2 * 1024 * 1024;
 inline constexpr uint32_t kSlotPayloadBytes = 76;
+
+// Where a long payload is.
+struct DataExtent {
+  uint32_t offset;
+  uint32_t bytes_spent;  // By it and all before it, with what they skipped. It wraps.
+};
 
 template <class Header>
 struct alignas(2 * kCacheLine) Slot {
   std::atomic<uint32_t> stamp;  // One more than the record's index.
   uint32_t payload_bytes;
   Header header;
-  std::array<std::byte, kSlotPayloadBytes> payload;
+  union {
+    std::array<std::byte, kSlotPayloadBytes> payload;
+    DataExtent extent;
+  };
   uint32_t xrc_srqn;  // Out in the second line, which only XRC then has to fetch.
 };
 static_assert(sizeof(Slot<RequestHeader>) == 2 * kCacheLine);
@@ -49,20 +61,10 @@ struct Ring {
   alignas(2 * kCacheLine) std::atomic<uint32_t> slots_consumed;
   std::atomic<uint32_t> bytes_consumed;
   std::atomic<bool> producer_waits;
+  std::atomic<bool> wide;
 
   std::array<Slot<Header>, kRingSlots> slots;
-  std::array<std::byte, kRingDataBytes> data;
-};
-
-// A payload's place in the data area, as counts of bytes that wrap. It never straddles the end.
-struct DataExtent {
-  DataExtent(uint32_t previous_end, uint32_t bytes) : start(previous_end) {
-    const uint32_t room = kRingDataBytes - start % kRingDataBytes;
-    if (bytes > room) start += room;
-    end = start + (bytes + uint32_t{kCacheLine} - 1) / uint32_t{kCacheLine} * uint32_t{kCacheLine};
-  }
-  uint32_t start;
-  uint32_t end;
+  std::array<std::byte, kWideRingDataBytes> data;
 };
 
 template <class Header>
@@ -73,25 +75,25 @@ class Producer {
 
   // If there is no room, the consumer is asked to ring our bell when it has made some.
   bool has_room(uint32_t payload_bytes) {
-    if (fits(payload_bytes) || (refresh(), fits(payload_bytes))) return true;
-    if (!ring_.producer_waits.load(std::memory_order_relaxed)) ring_.producer_waits = true;
-    refresh();
-    return fits(payload_bytes);
+    return fits(payload_bytes) || fits_after_all(payload_bytes);
   }
 
   // Adds a record, for which there must be room. Its payload is `prefix`, and then `pieces`.
   // `make_header` returns the header, which is then built in place.
   template <class MakeHeader>
-  void push(MakeHeader make_header, engine::Bytes prefix, std::span<const iovec> pieces = {}) {
+  [[gnu::always_inline]] void push(MakeHeader make_header, engine::Bytes prefix,
+                                   std::span<const iovec> pieces = {}) {
     auto payload_bytes = static_cast<uint32_t>(prefix.size());
     for (const iovec& piece : pieces) payload_bytes += static_cast<uint32_t>(piece.iov_len);
 
     Slot<Header>& slot = next_slot();
     std::byte* to = slot.payload.data();
     if (payload_bytes > kSlotPayloadBytes) {
-      const DataExtent extent(bytes_produced_, payload_bytes);
-      to = &ring_.data[extent.start % kRingDataBytes];
-      bytes_produced_ = extent.end;
+      const DataExtent extent = next_extent(payload_bytes);
+      slot.extent = extent;
+      to = &ring_.data[extent.offset];
+      bytes_produced_ = extent.bytes_spent;
+      next_offset_ = extent.offset + in_whole_lines(payload_bytes);
     }
     if (!prefix.empty()) copier_.copy(to, prefix.data(), prefix.size());
     to += prefix.size();
@@ -104,9 +106,7 @@ class Producer {
     if (watcher_ != nullptr) [[unlikely]]
       watcher_->see(slot, {to - payload_bytes, payload_bytes});
     slot.stamp.store(++produced_, std::memory_order_release);
-    for (uint32_t ahead = 1; ahead <= kSlotsToPrefetch; ++ahead) {
-      prefetch_for_write(&ring_.slots[(produced_ + ahead) % kRingSlots]);
-    }
+    if (produced_ % kSlotsPerClaim == 0) claim_slots();
   }
 
   Slot<Header>& next_slot() { return ring_.slots[produced_ % kRingSlots]; }
@@ -119,18 +119,50 @@ class Producer {
   }
 
  private:
-  // The consumer polls the next slot, and its speculation keeps taking back those that follow.
-  static constexpr uint32_t kSlotsToPrefetch = 4;
+  static constexpr uint32_t kSlotsPerClaim = 32;
+
+  // Takes the lines of coming slots from the consumer's cache all at once, so that the waits
+  // overlap. Only a store does that, and only well ahead of the slot that the consumer polls.
+  [[gnu::noinline]] void claim_slots() {
+    const uint32_t end = produced_ + 2 * kSlotsPerClaim;
+    if (end - slots_consumed_ > kRingSlots) refresh();
+    if (end - slots_consumed_ > kRingSlots) return;
+    for (uint32_t index = end - kSlotsPerClaim; index != end; ++index)
+      ring_.slots[index % kRingSlots].payload_bytes = 0;
+  }
+
+  static uint32_t in_whole_lines(uint32_t bytes) {
+    constexpr uint32_t kLine = kCacheLine;
+    return (bytes + kLine - 1) / kLine * kLine;
+  }
+
+  // A payload never straddles the end. Short ones keep to the narrow part, which stays in caches.
+  DataExtent next_extent(uint32_t payload_bytes) const {
+    const uint32_t bytes = in_whole_lines(payload_bytes);
+    const uint32_t end = wide_ && bytes >= kBulkBytes ? kWideRingDataBytes : kRingDataBytes;
+    if (next_offset_ + bytes <= end) return {next_offset_, bytes_produced_ + bytes};
+    const uint32_t skipped = kRingDataBytes - std::min(next_offset_, kRingDataBytes);
+    return {0, bytes_produced_ + skipped + bytes};
+  }
 
   bool fits(uint32_t payload_bytes) const {
     return produced_ - slots_consumed_ < kRingSlots &&
            (payload_bytes <= kSlotPayloadBytes ||
-            DataExtent(bytes_produced_, payload_bytes).end - bytes_consumed_ <= kRingDataBytes);
+            next_extent(payload_bytes).bytes_spent - bytes_consumed_ <= kRingDataBytes);
+  }
+
+  [[gnu::noinline]] bool fits_after_all(uint32_t payload_bytes) {
+    refresh();
+    if (fits(payload_bytes)) return true;
+    if (!ring_.producer_waits.load(std::memory_order_relaxed)) ring_.producer_waits = true;
+    refresh();
+    return fits(payload_bytes);
   }
 
   void refresh() {
     slots_consumed_ = ring_.slots_consumed.load();
     bytes_consumed_ = ring_.bytes_consumed.load();
+    wide_ = ring_.wide.load(std::memory_order_relaxed);
   }
 
   Ring<Header>& ring_;
@@ -138,8 +170,10 @@ class Producer {
   BulkCopier copier_;
   uint32_t produced_ = 0;
   uint32_t bytes_produced_ = 0;
+  uint32_t next_offset_ = 0;
   uint32_t slots_consumed_ = 0;
   uint32_t bytes_consumed_ = 0;
+  bool wide_ = false;
 };
 
 template <class Header>
@@ -175,9 +209,8 @@ class Consumer {
       const uint32_t bytes = std::min(slot.payload_bytes, kMaxFragmentBytes);
       const std::byte* payload = slot.payload.data();
       if (bytes > kSlotPayloadBytes) {
-        const DataExtent extent(bytes_consumed_, bytes);
-        payload = &ring_.data[extent.start % kRingDataBytes];
-        bytes_consumed_ = extent.end;
+        payload = &ring_.data[std::min(slot.extent.offset, kWideRingDataBytes - bytes)];
+        bytes_consumed_ = slot.extent.bytes_spent;
       }
       ++consumed_;
       if (watcher_ != nullptr) [[unlikely]]

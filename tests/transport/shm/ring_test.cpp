@@ -14,9 +14,15 @@ class Rings : public testing::Test {
   std::unique_ptr<Ring<ResponseHeader>> ring = std::make_unique<Ring<ResponseHeader>>();
   Producer<ResponseHeader> producer{*ring};
   Consumer<ResponseHeader> consumer{*ring};
+
+  void carry_records_of_every_size();
+  bool has_used_the_wide_part() const {
+    return std::any_of(ring->data.begin() + kRingDataBytes, ring->data.end(),
+                       [](std::byte byte) { return byte != std::byte{0}; });
+  }
 };
 
-TEST_F(Rings, CarryRecordsOfEverySizeAcrossManyLaps) {
+void Rings::carry_records_of_every_size() {
   std::mt19937 random(1);
   std::vector<std::byte> noise(2 * kMaxFragmentBytes);
   for (std::byte& byte : noise) byte = static_cast<std::byte>(random());
@@ -25,7 +31,9 @@ TEST_F(Rings, CarryRecordsOfEverySizeAcrossManyLaps) {
 
   while (received < 20'000) {
     const uint32_t limits[] = {1, 2 * kSlotPayloadBytes, 5000, kMaxFragmentBytes + 1};
-    const auto bytes = static_cast<uint32_t>(random() % limits[random() % 4]);
+    const bool in_long_run = received / 500 % 2 == 0;
+    const auto bytes = static_cast<uint32_t>(in_long_run ? kMaxFragmentBytes - random() % 20'000
+                                                         : random() % limits[random() % 4]);
     if (random() % 64 != 0 && producer.has_room(bytes)) {
       sent.push_back(engine::Bytes(noise).subspan(random() % kMaxFragmentBytes, bytes));
       producer.push([&] { return ResponseHeader{.offset = producer.produced()}; }, sent.back());
@@ -40,6 +48,17 @@ TEST_F(Rings, CarryRecordsOfEverySizeAcrossManyLaps) {
         });
     consumer.release();
   }
+}
+
+TEST_F(Rings, CarryRecordsOfEverySizeAcrossManyLaps) {
+  carry_records_of_every_size();
+  EXPECT_FALSE(has_used_the_wide_part());
+}
+
+TEST_F(Rings, CarryRecordsOfEverySizeWhenWide) {
+  ring->wide = true;
+  carry_records_of_every_size();
+  EXPECT_TRUE(has_used_the_wide_part());
 }
 
 TEST_F(Rings, AskForTheBellOnlyAfterFillingUp) {
@@ -58,6 +77,24 @@ TEST_F(Rings, AskForTheBellOnlyAfterFillingUp) {
   EXPECT_TRUE(consume_one());
   EXPECT_FALSE(consume_one());
   EXPECT_TRUE(producer.has_room(0));
+}
+
+TEST(StoreChoice, FollowsTheFasterWayDespiteInterruptions) {
+  StoreChoice choice;
+  os::Time now{};
+  const auto bypassing_laps_of_3000 = [&](int ordinary, int bypassing) {
+    int count = 0;
+    for (int lap = 0; lap < 3000; ++lap) {
+      count += choice.bypasses() ? 1 : 0;
+      const int interruption = lap % 50 == 0 ? 4000 : 0;
+      now += std::chrono::microseconds((choice.bypasses() ? bypassing : ordinary) + interruption);
+      choice.end_lap(now);
+    }
+    return count;
+  };
+  EXPECT_LT(bypassing_laps_of_3000(80, 200), 100);
+  EXPECT_GT(bypassing_laps_of_3000(500, 200), 2900);
+  EXPECT_LT(bypassing_laps_of_3000(80, 200), 500);
 }
 
 }  // namespace weft::shm
