@@ -1,4 +1,4 @@
-"""Many queue pairs, regions, connections and processes"""
+"""Many queue pairs, regions, connections, threads and processes"""
 
 import re
 
@@ -30,6 +30,8 @@ ROWS = [
     Row(each_of(10_000, "qps", "QPs", "KiB"), None, at_most(16)),
     *(Row(each_of(100_000, mode, noun, unit), each_of(10_000, mode, noun, unit), at_most(1.5))
       for mode, noun in (("qps", "QPs"), ("regions", "regions")) for unit in ("us", "KiB")),
+    Row(own("2 threads with their own QPs", "verbs_scale threads 2", "Mmsg/s"),
+        own("1 thread", "verbs_scale threads 1", "Mmsg/s")),
     Row(Measurement("cmtime -c 1000, each connection", "us", connection_microseconds), None,
         at_most(100)),
     Row(own("64 processes all to all, largest", "verbs_scale all-to-all 64", "MiB"), None,

@@ -12,6 +12,6 @@ function(weft_bench_program name)
 endfunction()
 
 weft_bench_program(host_baseline SOURCES host_baseline.cpp)
-weft_bench_program(verbs_scale SOURCES rank.cpp verbs_scale.cpp USES ibverbs)
+weft_bench_program(verbs_scale SOURCES rank.cpp verbs_calls.cpp verbs_scale.cpp USES ibverbs)
 weft_bench_program(udp_baseline SOURCES udp_baseline.cpp)
 weft_bench_program(socket_setup SOURCES socket_setup.cpp)

@@ -17,16 +17,6 @@ namespace {
 constexpr uint32_t kQueueDepth = 16;
 constexpr unsigned kSendsPerSignal = 4;
 
-template <class Object>
-Object* made(Object* object, const char* action) {
-  if (object == nullptr) os::fail_with_errno(action);
-  return object;
-}
-
-void succeed(int error, const char* action) {
-  if (error != 0) os::fail(error, "cannot {}: {}", action, os::describe_errno(error));
-}
-
 // Memory that stays shared with children of fork(), until the process exits.
 template <class Item>
 Item* shared_array(size_t count) {
@@ -48,13 +38,6 @@ struct Rank::Meeting {
     return qpns[(owner * ranks + peer) * qps_per_peer + number];
   }
 };
-
-Device open_first_device() {
-  const std::unique_ptr<ibv_device*, decltype(&ibv_free_device_list)> list(
-      made(ibv_get_device_list(nullptr), "list the devices"), ibv_free_device_list);
-  if (*list == nullptr) os::fail(ENODEV, "there is no RDMA device");
-  return {made(ibv_open_device(*list), "open the device"), ibv_close_device};
-}
 
 void Rank::launch(size_t ranks, size_t qps_per_peer, const std::function<void(Rank&)>& body) {
   Meeting meeting{ranks, qps_per_peer};
@@ -90,9 +73,8 @@ Rank::Rank(Meeting& meeting, size_t index)
       cq_(made(ibv_create_cq(device_.get(), static_cast<int>(2 * kQueueDepth * meeting.ranks),
                              nullptr, channel_.get(), 0),
                "create a CQ")),
-      qps_(meeting.ranks * meeting.qps_per_peer) {
-  succeed(ibv_query_gid(device_.get(), 1, 0, &gid_), "query GID 0");
-}
+      qps_(meeting.ranks * meeting.qps_per_peer),
+      gid_(first_gid(device_)) {}
 
 void Rank::barrier() const { pthread_barrier_wait(meeting_.barrier); }
 
@@ -109,30 +91,9 @@ void Rank::connect() {
   }
   barrier();
   for (size_t i = 0; i < qps_.size(); ++i) {
-    if (qps_[i]) connect(qps_[i].get(), meeting_.qpn(i / per_peer, index_, i % per_peer));
+    if (qps_[i]) connect_qp(qps_[i].get(), gid_, meeting_.qpn(i / per_peer, index_, i % per_peer));
   }
   barrier();
-}
-
-void Rank::connect(ibv_qp* qp, uint32_t remote_qpn) const {
-  ibv_qp_attr attributes{
-      .path_mtu = IBV_MTU_1024,
-      .dest_qp_num = remote_qpn,
-      .ah_attr = {.grh = {.dgid = gid_, .hop_limit = 1}, .is_global = 1, .port_num = 1},
-      .min_rnr_timer = 12,
-      .port_num = 1,
-      .timeout = 18,
-      .retry_cnt = 7,
-      .rnr_retry = 7};
-  const auto move_to = [&](ibv_qp_state state, int mask) {
-    attributes.qp_state = state;
-    succeed(ibv_modify_qp(qp, &attributes, IBV_QP_STATE | mask), "change a QP's state");
-  };
-  move_to(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-  move_to(IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                           IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-  move_to(IBV_QPS_RTS, IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
-                           IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
 ibv_qp* Rank::first_qp(size_t peer) const { return qps_[peer * meeting_.qps_per_peer].get(); }

@@ -4,13 +4,9 @@
 #include <functional>
 #include <vector>
 
-#include "api/common/verbs.h"
+#include "verbs_calls.h"
 
 namespace weft::bench {
-
-using Device = std::unique_ptr<ibv_context, decltype(&ibv_close_device)>;
-
-Device open_first_device();
 
 class Rank {
  public:
@@ -36,7 +32,6 @@ class Rank {
   struct Meeting;
 
   Rank(Meeting& meeting, size_t index);
-  void connect(ibv_qp* qp, uint32_t remote_qpn) const;
   ibv_qp* first_qp(size_t peer) const;
   bool poll_receive();
 
@@ -45,12 +40,12 @@ class Rank {
   std::vector<char> buffer_;
   std::vector<unsigned> sends_;  // By peer.
   Device device_;
-  ibv_gid gid_{};
   api::Pd pd_;
   api::Mr region_;
   api::CompChannel channel_;
   api::Cq cq_;
   std::vector<api::Qp> qps_;  // By peer, then by number; empty for this rank itself.
+  ibv_gid gid_;
 };
 
 }  // namespace weft::bench

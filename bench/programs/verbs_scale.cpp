@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <future>
 
 #include "measuring.h"
 #include "os/error.h"
@@ -105,6 +106,47 @@ void all_to_all(size_t ranks) {
   report("s", time / 1e6);
 }
 
+// Empty messages, one at a time, through a QP of its own that is connected to itself.
+double messages_per_microsecond(const Device& device, ibv_pd* pd) {
+  constexpr size_t kMessages = 1'000'000;
+  const api::Cq cq(made(ibv_create_cq(device.get(), 2, nullptr, nullptr, 0), "create a CQ"));
+  ibv_qp_init_attr attributes{.send_cq = cq.get(),
+                              .recv_cq = cq.get(),
+                              .cap = {1, 1, 1, 1, 0},
+                              .qp_type = IBV_QPT_RC,
+                              .sq_sig_all = 1};
+  const api::Qp qp(made(ibv_create_qp(pd, &attributes), "create a QP"));
+  connect_qp(qp.get(), first_gid(device), qp->qp_num);
+
+  const auto exchange = [&] {
+    ibv_recv_wr receive{};
+    ibv_send_wr send{.opcode = IBV_WR_SEND};
+    ibv_recv_wr* bad_receive = nullptr;
+    ibv_send_wr* bad_send = nullptr;
+    succeed(ibv_post_recv(qp.get(), &receive, &bad_receive), "post a receive");
+    succeed(ibv_post_send(qp.get(), &send, &bad_send), "post a send");
+    for (int completions = 0; completions < 2;) {
+      ibv_wc completion{};
+      completions += os::check(ibv_poll_cq(cq.get(), 1, &completion), "poll");
+      if (completion.status != IBV_WC_SUCCESS) os::fail(EIO, "a request failed");
+    }
+  };
+  return kMessages / microseconds([&] {
+           for (size_t message = 0; message < kMessages; ++message) exchange();
+         });
+}
+
+void many_threads(size_t count) {
+  const Device device = open_first_device();
+  const api::Pd pd(made(ibv_alloc_pd(device.get()), "allocate a protection domain"));
+  std::vector<std::future<double>> rates(count);
+  for (auto& rate : rates)
+    rate = std::async(std::launch::async, messages_per_microsecond, std::cref(device), pd.get());
+  double total = 0;
+  for (auto& rate : rates) total += rate.get();
+  report("Mmsg/s", total);
+}
+
 }  // namespace
 }  // namespace weft::bench
 
@@ -114,6 +156,7 @@ int main(int argc, char** argv) {
                    {"sleep", sleep_on_channel},
                    {"qps", many_qps},
                    {"regions", many_regions},
+                   {"threads", many_threads},
                    {"all-to-all", all_to_all}},
                   argc, argv);
 }

@@ -49,7 +49,7 @@ Variables chosen_settings(const Arguments& arguments) {
 Paths libraries_for(const Variables& settings) {
   Paths libraries{"libibverbs.so.1", "librdmacm.so.1", kViewLibrary};
   const auto sdp = settings.find("WEFT_SDP");
-  if (sdp != settings.end() ? sdp->second == "1" : settings.contains("WEFT_SDP_CONFIG")) {
+  if (sdp != settings.end() && sdp->second == "1") {
     if (os::same_word(os::trimmed(os::setting("WEFT_PROVIDER")), "system")) libraries.clear();
     libraries.insert(libraries.begin(), "libweft-sdp.so");
   }
@@ -115,6 +115,7 @@ Variables weft_variables(const Arguments& arguments) {
   if (variables.contains("WEFT_PARTITION") && variables.contains("WEFT_NET")) {
     fabric::check_partition_suits(variables["WEFT_PARTITION"], variables["WEFT_NET"]);
   }
+  if (variables.contains("WEFT_SDP_CONFIG")) variables.try_emplace("WEFT_SDP", "1");
   const Paths libraries = libraries_for(variables);
   variables["LD_PRELOAD"] = preload_list(libraries);
   variables["ASAN_OPTIONS"] = asan_options();

@@ -21,7 +21,7 @@ class QueuePair;
 
 inline constexpr uint8_t kMaxLanes = 64;
 
-// An object of the data path. But for lane(), its calls take all the lanes.
+// An object of the data path. But for lane(), it is called with all the lanes.
 class alignas(os::kCacheLine) Resident {
  public:
   Resident(const Resident&) = delete;
@@ -30,7 +30,7 @@ class alignas(os::kCacheLine) Resident {
   // It may change until the caller holds that lane.
   Lane& lane() const { return *lane_.load(std::memory_order_acquire); }
 
-  // From now on the two are of one group, which is always in one lane.
+  // From now on the two are of one group, which is always in one lane and never splits.
   void tie_to(Resident& other);
   void move_group_to(Lane& lane);
   bool group_is_polled_by(os::ThreadId thread) const;

@@ -89,4 +89,11 @@ void Fd::close_on_fork() {
   fork_generation_ = fork_generation;
 }
 
+bool descriptors_are_plentiful() {
+  const long lowest_free = syscall(SYS_eventfd2, 0, O_CLOEXEC);
+  if (lowest_free < 0) return false;
+  syscall(SYS_close, lowest_free);
+  return lowest_free < sysconf(_SC_OPEN_MAX) / 2;
+}
+
 }  // namespace weft::os

@@ -32,4 +32,7 @@ class Fd {
   unsigned fork_generation_ = 0;  // Zero unless close_on_fork() was called.
 };
 
+// Whether the process seems to have half of its descriptors left, so that it can spare a few.
+bool descriptors_are_plentiful();
+
 }  // namespace weft::os

@@ -1,14 +1,12 @@
 #include "os/process_state.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <linux/capability.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
 #include <array>
-
-#include <dirent.h>
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cstdlib>
 #include <memory>
 #include <string>

@@ -34,7 +34,7 @@ class PollerAlarm final : public Alarm {
   const os::EventFd& wake_;
 };
 
-// Other lanes cost no descriptor, here or in their peers.
+// Other lanes' threads sleep on a futex, which needs no descriptor.
 class FutexAlarm final : public Alarm {
  public:
   explicit FutexAlarm(os::FutexWord& word) : word_(word) {}

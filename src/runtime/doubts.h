@@ -16,7 +16,9 @@ class Doubts {
   void note_qp_refused(const char* why) { refused_qp_ = why; }
   void note_qp_made() { has_made_qp_ = true; }
   // libfabric fills a receive queue by posting until it is full.
-  void note_receive_queue_full(uint32_t depth) { full_queue_depth_ = depth; }
+  void note_receive_queue_full(uint32_t depth) {
+    if (full_queue_depth_ != depth) full_queue_depth_ = depth;  // Every lane reads its neighbours.
+  }
 
   bool any() const {
     return (!refused_qp_.empty() && !has_made_qp_) || full_queue_depth_ != kNoneFull;

@@ -19,7 +19,7 @@ class LaneLock {
       work_.do_put_off();
   }
 
-  // For whoever takes all the lanes, and so puts nothing off.
+  // Unlocking this leaves what has been put off undone.
   os::Mutex& mutex() { return mutex_; }
 
  private:

@@ -1,5 +1,7 @@
 #include "runtime/lanes.h"
 
+#include <algorithm>
+
 #include "engine/context.h"
 #include "engine/names.h"
 
@@ -12,13 +14,22 @@ void Lanes::lock_others() noexcept {
 }
 
 void Lanes::unlock_others() noexcept {
-  do_put_off();
-  for (uint8_t index = 0; index < count_; ++index) settle(*lanes_[index]);
+  // Work in one lane can accept a link for another. This is bounded, as a peer may never stop.
+  constexpr unsigned kPasses = 4;
+  for (unsigned pass = 0; pass == 0 || (pass < kPasses && any_has_put_off()); ++pass) {
+    do_put_off();
+    for (uint8_t index = 0; index < count_; ++index) settle(*lanes_[index]);
+  }
   first().set_holds_all(count_ == 1);
   for (uint8_t index = 1; index < count_; ++index) {
     lanes_[index]->set_holds_all(false);
     lanes_[index]->progress.lock().mutex().unlock();
   }
+}
+
+bool Lanes::any_has_put_off() const {
+  return std::any_of(lanes_.begin(), lanes_.begin() + count_,
+                     [](const Lane* lane) { return lane->has_put_off(); });
 }
 
 void Lanes::do_put_off() noexcept {
@@ -27,7 +38,7 @@ void Lanes::do_put_off() noexcept {
     if (!lane.has_put_off()) continue;
     const os::NoCancellation no_cancellation;
     in_background([&] { lane.do_put_off(); });
-    lane.progress.catch_up();
+    lane.progress.resume();
     settle_contest(lane);
   }
 }
@@ -48,7 +59,7 @@ void Lanes::settle_contest(Lane& lane) try {
   const engine::Lane::Contest contest = lane.take_contest();
   if (contest.cq == nullptr || keeps_to_first_ || contest.cq->group_is_polled_by(contest.rival))
     return;
-  if (!shm_.flush_datagrams(lane)) return;
+  if (!os::descriptors_are_plentiful() || !shm_.flush_datagrams(lane)) return;
   Lane* const own = lane_for(contest.poller, lane);
   if (own == nullptr) return;
   contest.cq->move_group_to(*own);
@@ -78,7 +89,7 @@ Lane& Lanes::open_lane() {
   Lane& lane = *opened_[count_];
   shm_.add_lane(lane);
   lane.progress.lock().mutex().lock();
-  lane.progress.start_thread(nullptr);
+  lane.progress.start_thread(nullptr, placement_);
   lanes_[count_++] = &lane;
   return lane;
 }

@@ -69,6 +69,7 @@ class Lanes {
 
  private:
   Lane& first() const { return *lanes_[0]; }
+  bool any_has_put_off() const;
   void do_put_off() noexcept;
   void settle_contest(Lane& lane);
   Lane* lane_for(os::ThreadId thread, const Lane& leaving);
@@ -79,6 +80,8 @@ class Lanes {
   shm::NodeMemory& memory_;
   std::array<Lane*, engine::kMaxLanes> lanes_;
   std::array<std::unique_ptr<Lane>, engine::kMaxLanes> opened_;
+  // As the first lane's thread has it. Lanes are opened by workers, which are often pinned.
+  const os::Placement placement_;
   uint8_t count_ = 1;
   bool keeps_to_first_ = false;
 };

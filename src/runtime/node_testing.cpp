@@ -13,7 +13,7 @@ void Node::set_up_testing_aids() {
   if (os::switch_is_on("WEFT_STRICT")) {
     device_.auditor = &auditor_.emplace(device_.keys());
     // The objects behind SDP sockets are not the program's to destroy.
-    checks_leaks_ = os::setting("WEFT_SDP") != "1" && os::setting("WEFT_SDP_CONFIG").empty();
+    checks_leaks_ = os::setting("WEFT_SDP") != "1";
   }
   const auto plan = fabric::FaultPlan::parse(os::setting("WEFT_FAULT"));
   screens_calls_ = !plan.calls.empty();

@@ -42,11 +42,13 @@ class Unlocked {
 
 }  // namespace
 
-void Progress::start_thread(os::LifeSign* life) {
-  os::start_background_thread("weft-progress", [this, life] {
+void Progress::start_thread(os::LifeSign* life, const os::Placement& placement) {
+  std::thread thread = os::start_background_thread("weft-progress", [this, life] {
     if (life != nullptr) life->hold();
     run_thread();
-  }).detach();
+  });
+  placement.apply_to(thread);
+  thread.detach();
 }
 
 transport::Activity Progress::pump() {
@@ -82,6 +84,10 @@ void Progress::catch_up() {
     if (!pump().worked) return;
   }
   if (!watched_) wake_thread();
+}
+
+void Progress::resume() {
+  if (pump().worked && !watched_) wake_thread();
 }
 
 bool Progress::poll() {

@@ -28,7 +28,7 @@ class Progress {
   Progress(engine::Lane& lane, Work& work, std::unique_ptr<Alarm> alarm, shm::Bell& bell)
       : lock_(lane, work), lane_(lane), work_(work), alarm_(std::move(alarm)), bell_(bell) {}
   // The thread holds `life`, unless that is null.
-  void start_thread(os::LifeSign* life);
+  void start_thread(os::LifeSign* life, const os::Placement& placement = {});
 
   LaneLock& lock() { return lock_; }
 
@@ -36,6 +36,8 @@ class Progress {
 
   // Catches up with what peers have sent, as an adapter would have by now.
   void catch_up();
+  // Takes up what was put off, at the pace of one poll, so that the program can keep ahead.
+  void resume();
   // A CQ has been armed, so the program may be about to sleep.
   void on_arm(engine::CompletionChannel* channel);
   // Has the progress thread wake up in time for the Work's next deadline. Callers that poll see to

@@ -3,9 +3,12 @@
 
 #include <arpa/inet.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 
 #include <array>
 #include <barrier>
+#include <csignal>
+#include <fstream>
 #include <thread>
 
 #include "conformance/fixture.h"
@@ -20,6 +23,31 @@ size_t threads_of(const Side& side) { return Holdings::of(side.process.pid()).th
 void change_lane(const Side& moving) {
   moving.run([](const Side& side) { leave_first_lane(side.send_cq); });
 }
+
+class StoppedBroker {
+ public:
+  explicit StoppedBroker(const Process& client) : pid_(client.run([] { return find(); })) {
+    kill(pid_, SIGSTOP);
+  }
+  StoppedBroker(const StoppedBroker&) = delete;
+  StoppedBroker& operator=(const StoppedBroker&) = delete;
+  ~StoppedBroker() { kill(pid_, SIGCONT); }
+
+ private:
+  static pid_t find() {
+    for (int fd = 0; fd < 1024; ++fd) {
+      ucred peer{};
+      socklen_t size = sizeof peer;
+      if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) continue;
+      std::string name;
+      std::ifstream("/proc/" + std::to_string(peer.pid) + "/comm") >> name;
+      if (name == "weft-broker") return peer.pid;
+    }
+    throw std::runtime_error("the process has no broker");
+  }
+
+  pid_t pid_;
+};
 
 // Sends numbered messages one way, each of which must arrive once and in turn.
 struct Stream {
@@ -44,6 +72,15 @@ struct Stream {
     for (; checked < sends.size(); ++checked) {
       from.expect(sends[checked]);
       ASSERT_EQ(ntohl(to.expect(receives[checked]).imm_data), checked);
+    }
+  }
+
+  // With time between them for links to be offered, and accepted or refused.
+  void send_in_bursts() {
+    for (int burst = 0; burst < 10; ++burst) {
+      send(5);
+      expect_all();
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
     }
   }
 
@@ -74,6 +111,7 @@ TEST_P(LanesOfType, MessagesKeepTheirOrderWhileEachEndMoves) {
   Stream stream{a, b};
   for (const Side& moving : {a, b}) {
     stream.send(20);
+    if (GetParam() == IBV_QPT_UD) stream.expect_all();  // A move may overtake these.
     const size_t threads = threads_of(moving);
     change_lane(moving);
     EXPECT_TRUE(eventually([&] { return threads_of(moving) > threads; }));
@@ -136,22 +174,48 @@ TEST_F(Lanes, DeathOfAPeerIsSeenInEveryLane) {
 
 TEST_F(Lanes, ConnectionOutlivesAPeerThatCannotTakeItsNewLink) {
   open_apart();
-  expect_delivery(a, b);
-  expect_delivery(b, a);
+  Stream forth{a, b};
+  Stream back{b, a};
+  forth.send_in_bursts();
+  change_lane(a);
+  back.send_in_bursts();  // On a new link, which must outlive its twin.
   const rlimit usual = b.process.run([] {
     rlimit limit{};
     must(getrlimit(RLIMIT_NOFILE, &limit));
     return limit;
   });
   b.process.run([none = rlimit{0, usual.rlim_max}] { must(setrlimit(RLIMIT_NOFILE, &none)); });
-  change_lane(a);
-  Stream stream{a, b};
-  for (int burst = 0; burst < 10; ++burst) {
-    stream.send(5);
-    stream.expect_all();
-  }
+  forth.send_in_bursts();
+  back.send_in_bursts();
   b.process.run([usual] { must(setrlimit(RLIMIT_NOFILE, &usual)); });
-  expect_delivery(b, a);
+  forth.send_in_bursts();
+  back.send_in_bursts();
+}
+
+TEST_F(Lanes, MoveDoesNotWaitForAStoppedBroker) {
+  open_apart();
+  Stream forth{a, b};
+  Stream back{b, a};
+  const StoppedBroker stopped(a.process);
+  change_lane(a);
+  forth.send_in_bursts();
+  back.send_in_bursts();
+}
+
+TEST_F(Lanes, ProcessThatIsShortOfDescriptorsKeepsToOne) {
+  open_apart();
+  const size_t threads = threads_of(a);
+  a.process.run([] {
+    const int lowest_free = dup(STDERR_FILENO);
+    close(lowest_free);
+    rlimit limit{};
+    must(getrlimit(RLIMIT_NOFILE, &limit));
+    limit.rlim_cur = lowest_free + 8;
+    must(setrlimit(RLIMIT_NOFILE, &limit));
+  });
+  change_lane(a);
+  EXPECT_EQ(threads_of(a), threads);
+  expect_delivery(a, b);
 }
 
 TEST_F(Lanes, ThreadAsleepOnAChannelFollowsItToAnotherLane) {

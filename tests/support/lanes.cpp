@@ -18,7 +18,10 @@ void leave_first_lane(ibv_cq* cq) {
   std::barrier turn_ends(2);
   const auto take_turns = [&](unsigned player) {
     for (unsigned turn = 0; turn < kTurns; ++turn) {
-      if (turn % 2 == player) ibv_poll_cq(player == mover ? cq : bystander, 0, nullptr);
+      if (turn % 2 == player) {
+        if (player == mover) ibv_poll_cq(cq, 0, nullptr);
+        ibv_poll_cq(bystander, 0, nullptr);  // Both poll it, so it is nobody's to take away.
+      }
       turn_ends.arrive_and_wait();
     }
   };

@@ -59,6 +59,14 @@ std::optional<NodeCard> Directory::find_owner(uint32_t qpn_block) {
   return state_->find({FindNode::By::kQpnBlock, qpn_block});
 }
 
+std::optional<NodeCard> Directory::find_owner_briefly(uint32_t qpn_block) {
+  std::optional<NodeCard> card;
+  state_->member.with_link_briefly([&](Link& link) {
+    card = fetch_node_card(link, {FindNode::By::kQpnBlock, qpn_block});
+  });
+  return card;
+}
+
 std::optional<NodeCard> Directory::find_node(NodeId node) {
   return state_->find({FindNode::By::kId, static_cast<uint64_t>(node)});
 }

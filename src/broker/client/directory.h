@@ -53,6 +53,8 @@ class Directory {
   uint32_t allocate_qpn_block();
 
   std::optional<NodeCard> find_owner(uint32_t qpn_block);
+  // The same, but it throws rather than wait for a broker that is stopped or gone.
+  std::optional<NodeCard> find_owner_briefly(uint32_t qpn_block);
   std::optional<NodeCard> find_node(NodeId node);
 
   void join_multicast(const os::IpAddress& group);

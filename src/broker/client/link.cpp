@@ -19,7 +19,7 @@
 namespace weft::broker {
 namespace {
 
-constexpr auto kPatience = std::chrono::seconds(20);
+constexpr auto kBriefPatience = std::chrono::milliseconds(20);
 // Longer than an idle broker stays.
 constexpr auto kPatienceWithOtherVersion = std::chrono::seconds(2);
 constexpr auto kDialInterval = std::chrono::milliseconds(2);
@@ -81,7 +81,7 @@ Link Link::dial(const fabric::Home& home, const os::Fd& directory) {
 void Link::send(const Bytes& message, std::span<const int> fds) {
   int error = 0;
   while ((error = os::send_message(socket(), message, fds, os::Blocking::kNo)) == EAGAIN) {
-    await_broker(socket_, POLLOUT, os::now() + kPatience);
+    await_broker(socket_, POLLOUT, os::now() + patience_);
   }
   if (error != 0) fail_on_link(error);
 }
@@ -99,7 +99,7 @@ Reader Link::receive(os::Time deadline) {
 }
 
 Reader Link::await_reply() {
-  const os::Time deadline = os::now() + kPatience;
+  const os::Time deadline = os::now() + patience_;
   for (;;) {
     Reader reader = receive(deadline);
     const auto header = reader.read<ReplyHeader>();
@@ -134,6 +134,19 @@ void Member::with_link(const std::function<void(Link&)>& exchange) {
       std::this_thread::sleep_for(kDialInterval);
     }
   }
+}
+
+void Member::with_link_briefly(const std::function<void(Link&)>& exchange) {
+  if (!link_) fail_on_link(ECONNRESET);
+  const os::NoCancellation no_cancellation;
+  link_.set_patience(kBriefPatience);
+  try {
+    exchange(link_);
+  } catch (const std::exception&) {
+    link_.set_patience(kPatience);
+    throw;
+  }
+  link_.set_patience(kPatience);
 }
 
 bool Member::revive() {

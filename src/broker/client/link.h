@@ -15,6 +15,8 @@
 
 namespace weft::broker {
 
+inline constexpr std::chrono::seconds kPatience{20};
+
 // One connection to one broker. Calls throw os::Error: ECONNRESET if the broker has gone.
 class Link {
  public:
@@ -38,6 +40,9 @@ class Link {
     send(encode(RequestHeader{Request::kType, kNoReply}, request), {});
   }
 
+  // How long calls wait for a reply.
+  void set_patience(os::Duration patience) { patience_ = patience; }
+
   // The descriptors that came with the last reply.
   std::vector<os::Fd> take_fds() { return std::move(reply_fds_); }
 
@@ -48,6 +53,7 @@ class Link {
 
   os::Fd socket_;
   uint32_t sequence_ = kNoReply;
+  os::Duration patience_ = kPatience;
   Bytes buffer_;
   std::vector<os::Fd> reply_fds_;
   bool reply_lost_fds_ = false;
@@ -69,6 +75,8 @@ class Member {
 
   // Runs `exchange` on a live link: if the broker has died, again on a link to a new one.
   void with_link(const std::function<void(Link&)>& exchange);
+  // For what the caller can do without: it fails unless the present broker answers at once.
+  void with_link_briefly(const std::function<void(Link&)>& exchange);
 
   template <class Request>
   typename Request::Reply call(const Request& request) {

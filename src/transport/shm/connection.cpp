@@ -50,8 +50,13 @@ void Connection::on_move() {
   }
   Peer* const better = bytes_pushed_ == 0 ? find_better_peer() : nullptr;
   if (better == nullptr || better == peer_ || !better->outbound->link.memory->accepted) return true;
-  if (!earlier_ones_placed()) return !qp_.reliable();  // An acknowledgement will bring us back.
-  attach_to(better);
+  if (requester_.in_flight() != 0) return false;  // An acknowledgement will bring us back.
+  // After a rewind, the old ring may still hold records that the responder would accept.
+  if (!peer_->outbound->requests.consumed(records_pushed_)) return true;
+  try {
+    attach_to(better);
+  } catch (const std::bad_alloc&) {
+  }
   return true;
 }
 
@@ -60,10 +65,7 @@ Peer* Connection::find_better_peer() {
   LaneWork& lane = share_.peers.in(qp_.lane());
   Peer* better = lane.peer_with(qpn);
   if (better == nullptr && os::now() >= next_search_) {
-    try {
-      better = share_.peers.reach_owner_of(qpn, lane);
-    } catch (const std::exception&) {  // We are short of something, or the broker is.
-    }
+    better = share_.peers.try_to_reach_owner_of(qpn, lane);
     next_search_ = os::now() + kSearchInterval;
   }
   return better != nullptr && better->memory().id == peer_->memory().id ? better : nullptr;

@@ -13,7 +13,7 @@ namespace weft::shm {
 
 // Who will see a new record.
 enum class Attention : uint32_t {
-  kThreadSleeps,  // The progress thread, once its eventfd or `thread_word` is.
+  kThreadSleeps,  // The progress thread, once its eventfd or `thread_word` is rung.
   kCallerSleeps,  // A thread of the program's that waits for an event, once `word` is woken.
   // Somebody is polling, so producers do nothing at all, not even a fence. One of their records
   // may thus be on its way as this state ends: the owner must look once more, a little later.

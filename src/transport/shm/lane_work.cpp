@@ -22,15 +22,14 @@ void LaneWork::remember(uint32_t qpn, Peer& peer) {
   if (std::find(lanes.begin(), lanes.end(), &peer) == lanes.end()) lanes.push_back(&peer);
 }
 
-std::unique_ptr<Peer> LaneWork::remove(Peer& peer) {
+void LaneWork::forget_route_to(const Peer& peer) {
   for (auto& [block, lanes] : owners_of_blocks_) std::erase(lanes, &peer);
   std::erase_if(owners_of_blocks_, [](const auto& owner) { return owner.second.empty(); });
+}
+
+void LaneWork::remove(const Peer& peer) {
   if (&peer == itself) itself = nullptr;
-  const auto place = std::find_if(peers.begin(), peers.end(),
-                                  [&](const auto& known) { return known.get() == &peer; });
-  std::unique_ptr<Peer> removed = std::move(*place);
-  peers.erase(place);
-  return removed;
+  std::erase_if(peers, [&](const auto& known) { return known.get() == &peer; });
 }
 
 bool LaneWork::send(const engine::Datagram& datagram, std::span<Peer* const> receivers) {

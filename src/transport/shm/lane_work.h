@@ -34,7 +34,8 @@ class alignas(2 * os::kCacheLine) LaneWork {
   // The peer, with an outbound link, in whose lane that QP now is; or null if none is known.
   Peer* peer_with(uint32_t qpn) const;
   void remember(uint32_t qpn, Peer& peer);
-  std::unique_ptr<Peer> remove(Peer& peer);
+  void forget_route_to(const Peer& peer);
+  void remove(const Peer& peer);
 
   // Sends to all of `receivers` or, if one has no room, to none.
   bool send(const engine::Datagram& datagram, std::span<Peer* const> receivers);

@@ -75,7 +75,7 @@ transport::Activity Peer::progress() {
 void Peer::resume_stalled_qps() {
   std::deque<uint32_t>& stalled = outbound->stalled_qpns;
   for (size_t turns = stalled.size(); turns != 0; --turns) {
-    if (!dropping_datagrams_ && !outbound->requests.has_room(kMaxFragmentBytes)) return;
+    if (!outbound->dropping_datagrams && !outbound->requests.has_room(kMaxFragmentBytes)) return;
     engine::QueuePair* const qp = device_.qps().find(stalled.front());
     if (!lane_.may_change_or_put_off(qp)) return;
     stalled.pop_front();
@@ -95,27 +95,29 @@ void Peer::serve_own_requests_now() {
   doorbell_.ring();
 }
 
-bool Peer::has_room_for(const engine::Datagram& datagram) {
-  if (dropping_datagrams_ || outbound->requests.has_room(record_bytes(datagram))) return true;
+bool Peer::has_room_for(const engine::Datagram& datagram) const {
+  if (outbound->dropping_datagrams || outbound->requests.has_room(record_bytes(datagram)))
+    return true;
   std::deque<uint32_t>& stalled = outbound->stalled_qpns;
   if (std::find(stalled.begin(), stalled.end(), datagram.source_qpn) == stalled.end()) {
     stalled.push_back(datagram.source_qpn);
   }
-  if (datagram_deadline_ == os::kNever) datagram_deadline_ = os::now() + kLongestDatagramWait;
+  if (outbound->datagram_deadline == os::kNever)
+    outbound->datagram_deadline = os::now() + kLongestDatagramWait;
   return false;
 }
 
 void Peer::expire_datagrams() {
-  datagram_deadline_ = os::kNever;
-  dropping_datagrams_ = true;
+  outbound->datagram_deadline = os::kNever;
+  outbound->dropping_datagrams = true;
   resume_stalled_qps();
 }
 
 void Peer::send(const engine::Datagram& datagram) {
   const uint32_t bytes = record_bytes(datagram);
   if (!outbound->requests.has_room(bytes)) return;
-  dropping_datagrams_ = false;
-  datagram_deadline_ = os::kNever;
+  outbound->dropping_datagrams = false;
+  outbound->datagram_deadline = os::kNever;
 
   const auto header = [&] {
     return RequestHeader{.dest_qpn = datagram.target.qpn,
@@ -132,14 +134,15 @@ void Peer::send(const engine::Datagram& datagram) {
   const DatagramPrefix prefix{engine::make_route_header(datagram.target.path, udp_bytes),
                               datagram.target.path.destination};
   outbound->requests.push(header, std::as_bytes(std::span(&prefix, 1)), datagram.payload.pieces());
-  datagrams_pushed_ = outbound->requests.produced();
+  outbound->datagrams_pushed = outbound->requests.produced();
   notify();
 }
 
-bool Peer::has_taken_datagrams() {
-  if (datagrams_pushed_ && outbound->requests.consumed(*datagrams_pushed_))
-    datagrams_pushed_.reset();
-  return !datagrams_pushed_;
+bool Peer::has_taken_datagrams() const {
+  if (!outbound) return true;
+  std::optional<uint32_t>& pushed = outbound->datagrams_pushed;
+  if (pushed && outbound->requests.consumed(*pushed)) pushed.reset();
+  return !pushed;
 }
 
 }  // namespace weft::shm

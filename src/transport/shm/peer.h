@@ -31,6 +31,9 @@ struct alignas(os::kCacheLine) Outbound {
   Consumer<ResponseHeader> responses;
   DirectAccess direct;
   std::deque<uint32_t> stalled_qpns;  // They wait for room, and take turns.
+  bool dropping_datagrams = false;
+  std::optional<uint32_t> datagrams_pushed;  // The ring's count, just after the latest.
+  os::Time datagram_deadline = os::kNever;
 };
 
 class alignas(os::kCacheLine) Peer {
@@ -65,19 +68,19 @@ class alignas(os::kCacheLine) Peer {
   }
 
   // Whether the ring has room for `datagram`. If not, its QP is told when there is.
-  bool has_room_for(const engine::Datagram& datagram);
+  bool has_room_for(const engine::Datagram& datagram) const;
   void send(const engine::Datagram& datagram);
   // UD never waits on a slow receiver for long: after this time a full ring drops.
-  os::Time datagram_deadline() const { return datagram_deadline_; }
+  os::Time datagram_deadline() const { return outbound ? outbound->datagram_deadline : os::kNever; }
   void expire_datagrams();
 
-  bool has_taken_datagrams();
+  bool has_taken_datagrams() const;
 
-  void resume_stalled_qps();
   bool take_responses();
 
  private:
   void serve_own_requests_now();
+  void resume_stalled_qps();
 
   engine::Device& device_;
   engine::Lane& lane_;
@@ -86,9 +89,6 @@ class alignas(os::kCacheLine) Peer {
   uint8_t far_lane_;
   bool is_itself_;
   bool own_requests_waiting_ = false;
-  bool dropping_datagrams_ = false;
-  std::optional<uint32_t> datagrams_pushed_;  // The ring's count, just after the latest.
-  os::Time datagram_deadline_ = os::kNever;
 };
 
 }  // namespace weft::shm

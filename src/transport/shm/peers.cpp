@@ -54,6 +54,17 @@ Peer* Peers::reach_owner_of(uint32_t qpn, LaneWork& lane) {
   return peer;
 }
 
+Peer* Peers::try_to_reach_owner_of(uint32_t qpn, LaneWork& lane) try {
+  if (os::now() < next_try_ || !os::descriptors_are_plentiful()) return nullptr;
+  const os::NoCancellation no_cancellation;
+  Peer* const peer = reach(directory_.find_owner_briefly(qpn / broker::kQpnsPerBlock), lane, qpn);
+  if (peer != nullptr) lane.remember(qpn, *peer);
+  return peer;
+} catch (const std::exception&) {  // We are short of something, or the broker is.
+  next_try_ = os::now() + std::chrono::seconds(1);
+  return nullptr;
+}
+
 Peer* Peers::reach_first_lane_of(broker::NodeId id, LaneWork& lane) {
   if (Peer* known = find(lane, id, 0); known != nullptr && known->outbound) return known;
   const os::NoCancellation no_cancellation;
@@ -119,25 +130,30 @@ void Peers::on_readable() {
   for (Peer* peer : dead) on_hang_up(*peer);
 }
 
-// A process that lacked the memory to finish making a link closes it, and lives on.
+// A process that lacks what it takes to accept a link closes that one, and lives on.
 void Peers::on_hang_up(Peer& peer) {
   accept_links();  // It may have sent and died before we took its link, or have made another.
-  if (peer.outbound && os::peer_has_closed(peer.outbound->link.lifeline.get())) return bury(peer);
-  if (!peer.inbound || !os::peer_has_closed(peer.inbound->link().lifeline.get())) return;
-  if (!peer.outbound || !peer.memory().life.alive()) return bury(peer);
-  watched_.remove(peer.inbound->link().lifeline.get());
-  peer.inbound.reset();
+  const auto has_ended = [&](const Link& link) {
+    return !peer.memory().life.alive() || os::peer_has_closed(link.lifeline.get());
+  };
+  if (peer.inbound && has_ended(peer.inbound->link())) {
+    while (peer.progress().worked) {
+    }
+    watched_.remove(peer.inbound->link().lifeline.get());
+    peer.inbound.reset();
+  }
+  if (peer.outbound && has_ended(peer.outbound->link)) drop_outbound(peer);
+  if (!peer.inbound && !peer.outbound) in(peer.lane()).remove(peer);
 }
 
-void Peers::bury(Peer& peer) {
-  while (peer.progress().worked) {
+void Peers::drop_outbound(Peer& peer) {
+  while (peer.take_responses()) {
   }
-  if (peer.inbound) watched_.remove(peer.inbound->link().lifeline.get());
-  if (peer.outbound) watched_.remove(peer.outbound->link.lifeline.get());
-  const std::unique_ptr<Peer> departed = in(peer.lane()).remove(peer);
-  for (Connection* connection : departed->connections) connection->on_peer_death();
-  if (!departed->outbound) return;
-  for (const uint32_t qpn : departed->outbound->stalled_qpns) {
+  watched_.remove(peer.outbound->link.lifeline.get());
+  in(peer.lane()).forget_route_to(peer);
+  const std::unique_ptr<Outbound> dropped = std::move(peer.outbound);
+  for (Connection* connection : std::exchange(peer.connections, {})) connection->on_peer_death();
+  for (const uint32_t qpn : dropped->stalled_qpns) {
     if (engine::QueuePair* qp = device_.qps().find(qpn)) qp->transmit();
   }
 }

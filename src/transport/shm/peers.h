@@ -29,6 +29,8 @@ class Peers {
   // These return null if the process is gone, and else a peer with an outbound link from `lane`.
   Peer* reach_owner_of(uint32_t qpn, LaneWork& lane);
   Peer* reach_first_lane_of(broker::NodeId id, LaneWork& lane);
+  // For a link that would only be faster. Null also if it would cost a wait, or scarce descriptors.
+  Peer* try_to_reach_owner_of(uint32_t qpn, LaneWork& lane);
 
   bool allows_direct_access(const Peer& peer) const {
     return self_.allows_direct_access() && peer.memory().id != self_.id();
@@ -46,7 +48,7 @@ class Peers {
   Peer* reach(std::optional<broker::NodeCard> card, LaneWork& lane, std::optional<uint32_t> qpn);
   void accept_links();
   void on_hang_up(Peer& peer);
-  void bury(Peer& peer);
+  void drop_outbound(Peer& peer);
   std::unique_ptr<Tap> make_tap(net::Direction requests);
 
   const Publication& self_;
@@ -54,6 +56,7 @@ class Peers {
   broker::Directory& directory_;
   os::Poller watched_;  // The inbox under a null tag, and lifelines under their Peer.
   std::optional<net::CaptureFile> capture_;
+  os::Time next_try_{};
   std::array<std::unique_ptr<LaneWork>, engine::kMaxLanes> lanes_;
 };
 

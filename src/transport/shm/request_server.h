@@ -11,7 +11,8 @@ namespace weft::shm {
 
 class Connection;
 
-// It always takes a request, so the head of the ring never blocks: answers wait here instead.
+// A request never waits for room, so the head of the ring does not block: answers wait here
+// instead.
 class alignas(os::kCacheLine) RequestServer {
  public:
   RequestServer(engine::Device& device, engine::Lane& lane, Link link, std::unique_ptr<Tap> tap)

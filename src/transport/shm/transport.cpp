@@ -41,7 +41,7 @@ bool Transport::send_datagram(const engine::Datagram& datagram) {
   }
   try {
     return lane.send(datagram, receivers_of(target, lane));
-  } catch (const os::Error& error) {
+  } catch (const std::exception& error) {
     os::log(os::LogLevel::kError, "a UD message to QP {:#x} was dropped: {}", target.qpn,
             error.what());
     return true;
@@ -64,8 +64,9 @@ std::vector<Peer*> Transport::receivers_of(const engine::DatagramTarget& target,
 bool Transport::flush_datagrams(const engine::Lane& lane) {
   const os::Time limit = os::now() + std::chrono::milliseconds(1);
   for (const auto& peer : in(lane).peers) {
+    const bool is_ours = peer->memory().id == self_.id();  // Then it is waiting for our caller.
     for (; !peer->has_taken_datagrams(); sched_yield()) {
-      if (os::now() > limit) return false;
+      if (is_ours || os::now() > limit) return false;
     }
   }
   return true;

@@ -28,7 +28,7 @@ class Transport {
 
   LaneWork& in(const engine::Lane& lane) const { return peers_.in(lane); }
 
-  // These take all the lanes.
+  // Called with all the lanes.
   void add_lane(engine::Lane& lane) { peers_.add_lane(lane); }
   // Waits briefly for the lane's UD messages to be taken, so that none sent from another lane
   // overtakes them. False if some are left.

@@ -11,23 +11,19 @@
 #include "os/error.h"
 #include "os/fd.h"
 #include "os/log.h"
+#include "os/parse.h"
 
 namespace weft::sdp {
 namespace {
 
-const char* nonempty_setting(const char* name) {
-  const char* value = secure_getenv(name);
-  return value != nullptr && *value != '\0' ? value : nullptr;
-}
-
 Rules load_rules() {
-  if (nonempty_setting("SIMPLE_LIBSDP") || nonempty_setting("ALWAYS_USE_SDP")) {
+  if (!os::setting("SIMPLE_LIBSDP").empty() || !os::setting("ALWAYS_USE_SDP").empty()) {
     return {.otherwise = Family::kSdp};
   }
-  const char* path = nonempty_setting("WEFT_SDP_CONFIG");
-  if (path == nullptr) path = nonempty_setting("LIBSDP_CONFIG_FILE");
+  std::string path = os::setting("WEFT_SDP_CONFIG");
+  if (path.empty()) path = os::setting("LIBSDP_CONFIG_FILE");
   try {
-    return path != nullptr ? read_rules(path) : Rules();
+    return path.empty() ? Rules() : read_rules(path.c_str());
   } catch (const os::Error& error) {
     os::log(os::LogLevel::kError, "{}; every connection stays on TCP", error.what());
     return {.otherwise = Family::kTcp};

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fnmatch.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,16 +10,13 @@
 
 #include "os/error.h"
 #include "os/fd.h"
+#include "os/parse.h"
 
 namespace weft::sdp {
 namespace {
 
 constexpr size_t kMaxRulesFile = 1 << 20;
 constexpr std::string_view kBlanks = " \t\v\f";
-
-bool is_word(const std::string& word, const char* keyword) {
-  return strcasecmp(word.c_str(), keyword) == 0;
-}
 
 // The words of one line.
 class Words {
@@ -43,8 +39,9 @@ class Words {
   // The index of the next word among `keywords`.
   size_t choose(const char* what, std::initializer_list<const char*> keywords) {
     const std::string word = next(what);
-    const auto* found = std::find_if(keywords.begin(), keywords.end(),
-                                     [&](const char* keyword) { return is_word(word, keyword); });
+    const auto* found = std::find_if(keywords.begin(), keywords.end(), [&](const char* keyword) {
+      return os::same_word(word, keyword);
+    });
     if (found == keywords.end()) os::fail(EINVAL, "expected {}, not '{}'", what, word);
     return found - keywords.begin();
   }
