@@ -160,7 +160,7 @@ void Machine::on_stray(const Path& path, const CmMessage& message) {
                    .receiver_id = message.sender_id};
   if (message.type == CmType::kDreq) {
     answer.type = CmType::kDrep;
-  } else if (message.type == CmType::kRep) {
+  } else if (message.type == CmType::kRep && !expects_survivors_) {
     answer.type = CmType::kRej;
     answer.subject = wire::CmSubject::kRep;
     answer.reason = reasons::kInvalidCommId;

@@ -157,6 +157,7 @@ void Machine::give_up(os::Time now, End& end) {
 }
 
 void Machine::end_orphans(os::Time now) {
+  expects_survivors_ = false;
   for (auto& entry : ends_) {
     End& end = entry.second;
     if (end.path.crosses_network || end.peer_id() == 0 || ends_.contains(end.peer_id())) continue;

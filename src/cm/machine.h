@@ -59,6 +59,8 @@ class Machine {
   void refuse(os::Time now, CommId id, uint16_t reason);
   void ignore(CommId id);
 
+  // Until end_orphans(), a reply to an end that is missing may be for one that is yet to be opened.
+  void expect_survivors() { expects_survivors_ = true; }
   // Ends each connection within the fabric whose other end is missing: for use once all the ends of
   // an earlier machine have been opened.
   void end_orphans(os::Time now);
@@ -128,6 +130,7 @@ class Machine {
   PeerIndex by_peer_qpn_;  // Finds connections whose peer has forgotten them.
   std::set<std::pair<os::Time, CommId>> deadlines_;
   size_t half_open_ = 0;
+  bool expects_survivors_ = false;
   std::deque<Datagram> datagrams_;
   std::deque<Event> events_;
 };

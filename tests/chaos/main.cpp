@@ -23,13 +23,19 @@ constexpr Duration kSoakRound = 1s;
 // In a shorter run, pools and caches are still finding their size.
 constexpr uint32_t kRoundsToJudgeMemory = 500;
 constexpr size_t kMemorySlack = 2 * kMiB;
+// A veteran holds three conversations at most. Their threads may meet in any round, and then take
+// lanes, which stay, as do the links between those.
+constexpr size_t kMostLanes = 4;
+constexpr size_t kMostLinks = 2 * kMostLanes * kMostLanes;
+constexpr size_t kDescriptorsPerLink = 3;
+constexpr size_t kMappingsPerLink = 2;
 
 bool setting_is(const char* name, std::string_view value) {
   const char* setting = getenv(name);
   return setting != nullptr && setting == value;
 }
 
-// Checks that a process holds no more at the end than when this was made.
+// Checks that a process holds no more at the end than when this was made, but for its lanes.
 class Baseline {
  public:
   Baseline(const char* name, pid_t pid) : name_(name), pid_(pid), before_(Holdings::of(pid)) {}
@@ -38,17 +44,25 @@ class Baseline {
     Holdings now;
     const bool flat = eventually([&] {
       now = Holdings::of(pid_);
-      return now.descriptors <= before_.descriptors && now.threads <= before_.threads &&
-             now.shared_mappings <= before_.shared_mappings &&
-             (!memory_too || now.resident_bytes <= before_.resident_bytes + kMemorySlack);
+      const size_t new_links = now.links - std::min(before_.links, now.links);
+      return now.links <= kMostLinks && now.threads < before_.threads + kMostLanes &&
+             now.descriptors <= before_.descriptors + new_links * kDescriptorsPerLink &&
+             now.shared_mappings <= before_.shared_mappings + new_links * kMappingsPerLink &&
+             (!memory_too || own_bytes(now) <= own_bytes(before_) + kMemorySlack);
     });
-    printf("%s: %zu to %zu descriptors, %zu to %zu shared mappings, %zu to %zu KiB resident\n",
-           name_, before_.descriptors, now.descriptors, before_.shared_mappings,
-           now.shared_mappings, before_.resident_bytes / kKiB, now.resident_bytes / kKiB);
+    printf(
+        "%s: %zu to %zu descriptors, %zu to %zu shared mappings, %zu to %zu links, and beside them "
+        "%zu to %zu KiB resident\n",
+        name_, before_.descriptors, now.descriptors, before_.shared_mappings, now.shared_mappings,
+        before_.links, now.links, own_bytes(before_) / kKiB, own_bytes(now) / kKiB);
     require(flat, std::string(name_) + " has grown");
   }
 
  private:
+  static size_t own_bytes(const Holdings& held) {
+    return held.resident_bytes - held.resident_link_bytes;
+  }
+
   const char* name_;
   pid_t pid_;
   Holdings before_;
@@ -72,6 +86,11 @@ class Run {
     const Baseline broker("the broker", broker::broker_pid());
     play(fifth, {Blow::kStop, Blow::kKill});
     settle();
+    require(eventually([&] {
+              return Holdings::of(stage_.talker.pid()).links ==
+                     Holdings::of(stage_.server.pid()).links;
+            }),
+            "a veteran still has a link to a process that is gone");
     for (const Baseline& held : {talker, server, broker})
       held.check(rounds >= kRoundsToJudgeMemory);
     printf("%u rounds passed; the slowest new connection took %ld ms\n", rounds, slowest_ / 1ms);

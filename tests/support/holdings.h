@@ -16,6 +16,9 @@ struct Holdings {
   size_t shared_mappings = 0;
   size_t mapped_bytes = 0;
   size_t resident_bytes = 0;
+  // The part of those that is weft's links to other processes.
+  size_t links = 0;
+  size_t resident_link_bytes = 0;
 };
 
 }  // namespace weft::test

@@ -35,6 +35,7 @@ class CmService {
   void act(const Client& client, const EndpointAction& action);
   EndpointPage list(uint64_t from) const;
 
+  void expect_survivors() { machine_.expect_survivors(); }
   // Restored connections send nothing until resume(), since their peers may not be back yet.
   void restore(const Client& client, const EndpointState& state);
   void resume();

@@ -67,6 +67,7 @@ Server::Server(const Office& office)
       recovery_deadline_(awaited_.empty() ? os::kNever : os::now() + kRecoveryPatience),
       has_survivors_(!awaited_.empty()) {
   poller_.add(office.listener(), kListenerTag);
+  if (has_survivors_) cm_.expect_survivors();
   try {
     cm_.set_topology(fabric::load_topology(office.home()));
   } catch (const os::Error& error) {  // Each client reads the file too, and tells its user.
@@ -176,8 +177,7 @@ bool Server::serve_request(Client& client, std::span<const std::byte> request,
   try {
     reader(header);
     if (fds_were_lost) os::fail(EMFILE, "{}", kOutOfDescriptors);
-    if (is_recovering() && !restores_state(header.type) &&
-        !(client.id && awaited_.contains(*client.id))) {
+    if (must_wait_for_survivors(client, header.type, reader)) {
       client.postponed_request.emplace(request.begin(), request.end());
       poller_.remove(client.socket.get());
       return true;
@@ -193,6 +193,14 @@ bool Server::serve_request(Client& client, std::span<const std::byte> request,
     return header.sequence == kNoReply || send_reply(client, {header.sequence, error.code()},
                                                      encode(std::string(error.what())), {}) == 0;
   }
+}
+
+// A survivor may need to find a peer before it can register its other half, so what is known is
+// told at once.
+bool Server::must_wait_for_survivors(const Client& client, RequestType type, Reader request) const {
+  if (!is_recovering() || restores_state(type) || (client.id && awaited_.contains(*client.id)))
+    return false;
+  return type != RequestType::kFindNode || nodes_.find(request.read<FindNode>()) == nullptr;
 }
 
 Server::Answer Server::answer(Client& client, RequestType type, Reader& request,
@@ -296,9 +304,11 @@ void Server::drop(Client& client) {
 
 void Server::continue_recovery() {
   std::erase_if(awaited_, [&](ClientId client) { return !office_.roll().has_signed(client); });
-  if (is_recovering() && (awaited_.empty() || os::now() >= recovery_deadline_)) {
-    recovery_deadline_ = os::kNever;
-    cm_.resume();
+  if (is_recovering()) {
+    if (awaited_.empty() || os::now() >= recovery_deadline_) {
+      recovery_deadline_ = os::kNever;
+      cm_.resume();
+    }
     serve_postponed_requests();
   }
   if (awaited_.empty()) {

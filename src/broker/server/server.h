@@ -44,6 +44,7 @@ class Server {
   void drop(Client& client);
 
   bool is_recovering() const { return recovery_deadline_ != os::kNever; }
+  bool must_wait_for_survivors(const Client& client, RequestType type, Reader request) const;
   void continue_recovery();
   void serve_postponed_requests();
   os::Time next_deadline() const;

@@ -129,7 +129,7 @@ class SharedFabric : public testing::Test {
   }
 
   // A child that connects to `port`, and then waits to be killed.
-  pid_t connect_from_child(uint16_t port) {
+  static pid_t call_from_child(uint16_t port) {
     const pid_t child = fork();
     if (child == 0) {
       alarm(60);
@@ -138,6 +138,11 @@ class SharedFabric : public testing::Test {
       party.confirm();
       for (;;) pause();
     }
+    return child;
+  }
+
+  pid_t connect_from_child(uint16_t port) {
+    const pid_t child = call_from_child(port);
     server.accept_next();
     server.expect(RDMA_CM_EVENT_ESTABLISHED);
     return child;

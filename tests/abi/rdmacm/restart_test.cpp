@@ -76,5 +76,20 @@ TEST_F(Restart, AStoppedPeerKeepsItsConnectionAndHoldsUpNobody) {
   server.expect(RDMA_CM_EVENT_DISCONNECTED);
 }
 
+TEST_F(Restart, AStoppedCallerKeepsItsHandshake) {
+  SKIP_IF_CHILDREN_CANNOT_START_THREADS();
+  const uint16_t port = server.listen();
+  const pid_t child = call_from_child(port);
+  rdma_cm_id* callee = server.expect(RDMA_CM_EVENT_CONNECT_REQUEST).id;
+  signal_and_wait(child, SIGSTOP);
+  kill_broker();
+  EXPECT_EQ(Party::offer(rdma_accept, callee), 0);
+  connect(port);  // The new broker has stopped waiting for the child.
+
+  kill(child, SIGCONT);
+  EXPECT_EQ(server.expect(RDMA_CM_EVENT_ESTABLISHED).id, callee);
+  signal_and_wait(child, SIGKILL);
+}
+
 }  // namespace
 }  // namespace weft::rdmacm
