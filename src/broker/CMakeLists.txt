@@ -4,7 +4,7 @@ weft_layer(weft_broker_protocol
 
 weft_layer(weft_broker_client
   SOURCES client/directory.cpp client/installation.cpp client/launch.cpp client/link.cpp
-          client/survey.cpp
+          client/member.cpp client/survey.cpp
   USES weft_broker_protocol)
 
 weft_layer(weft_broker_server

@@ -1,6 +1,5 @@
 #include "os/log.h"
 
-#include <strings.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 
 #include "os/clock.h"
 #include "os/file.h"
+#include "os/parse.h"
 #include "os/thread.h"
 
 namespace weft::os {
@@ -33,8 +33,7 @@ void print_line(std::string_view message) {
 }
 
 LogSetting read_log_setting() {
-  const char* variable = secure_getenv("WEFT_LOG");
-  const std::string_view value = variable != nullptr ? variable : "";
+  const std::string value = os::setting("WEFT_LOG");
   const std::string name(value.substr(0, value.find(':')));
   LogSetting setting;
   if (name.size() < value.size()) setting.file = value.substr(name.size() + 1);
@@ -42,7 +41,7 @@ LogSetting read_log_setting() {
 
   constexpr std::array kNames{"off", "error", "info", "debug"};
   for (size_t level = 0; level < kNames.size(); ++level) {
-    if (strcasecmp(name.c_str(), kNames[level]) == 0) {
+    if (same_word(name, kNames[level])) {
       setting.level = static_cast<LogLevel>(level);
       return setting;
     }

@@ -87,6 +87,13 @@ ReceivedMessage receive_message(int socket, std::span<std::byte> buffer, Blockin
   return message;
 }
 
+ucred peer_of(int socket) {
+  ucred peer{0, static_cast<uid_t>(-1), static_cast<gid_t>(-1)};
+  socklen_t size = sizeof peer;
+  syscall(SYS_getsockopt, socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer;
+}
+
 bool peer_has_closed(int socket) {
   pollfd closed{socket, POLLRDHUP, 0};
   timespec no_wait{};

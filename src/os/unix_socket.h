@@ -1,6 +1,8 @@
 // Whole messages, with descriptors attached, over SOCK_SEQPACKET Unix sockets.
 #pragma once
 
+#include <sys/socket.h>
+
 #include <cstddef>
 #include <span>
 #include <utility>
@@ -30,6 +32,9 @@ struct ReceivedMessage {
 };
 
 ReceivedMessage receive_message(int socket, std::span<std::byte> buffer, Blocking blocking);
+
+// Who is at the other end. If that is unknown, it is no process and no user.
+ucred peer_of(int socket);
 
 // Whether the other end has been closed.
 bool peer_has_closed(int socket);

@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <fstream>
+#include <future>
 #include <set>
 
 #include "broker/client/survey.h"
@@ -120,6 +121,22 @@ TEST_F(Broker, SuccessorHearsFromSurvivorsBeforeItAnswers) {
   EXPECT_TRUE(newcomer.directory.find_owner(block));
   EXPECT_EQ(newcomer.directory.multicast_members(kGroup), std::vector{NodeId{1}});
   progress.join();
+}
+
+TEST_F(Broker, SuccessorListsNodesOnlyOnceAllAreBack) {
+  Process late(1);
+  Process prompt(2);
+  kill_broker();
+  prompt.directory.on_readable();
+  EXPECT_TRUE(prompt.directory.find_node(NodeId{2}));
+
+  Link link = dial();
+  auto first = std::async(std::launch::async, [&] {
+    return link.call(FindNode{FindNode::By::kLowestIdFrom, 0}).node;
+  });
+  first.wait_for(std::chrono::milliseconds(20));
+  late.directory.on_readable();
+  EXPECT_EQ(first.get(), NodeId{1});
 }
 
 TEST_F(Broker, SuccessorNeverHandsOutTheNumbersOfAStoppedProcess) {

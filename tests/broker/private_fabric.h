@@ -44,9 +44,7 @@ inline Link dial() {
 inline pid_t broker_pid() {
   Link link;
   EXPECT_TRUE(eventually([&] { return failure_of([&] { link = dial(); }).first == 0 && link; }));
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  getsockopt(link.socket(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  const ucred peer = os::peer_of(link.socket());
   if (peer.pid <= 1) throw std::runtime_error("there is no broker");
   return peer.pid;
 }

@@ -12,7 +12,7 @@
 #include "abi/rdmacm/device.h"
 #include "abi/rdmacm/id.h"
 #include "abi/rdmacm/resolver.h"
-#include "broker/client/link.h"
+#include "broker/client/member.h"
 #include "os/poller.h"
 #include "os/thread.h"
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "broker/client/link.h"
+#include "broker/client/member.h"
 #include "broker/client/survey.h"
 
 namespace weft::broker {

@@ -134,10 +134,8 @@ void Server::admit_clients() {
       spare_fd_ = open_spare_fd();
       return;
     }
-    ucred peer{};
-    socklen_t size = sizeof peer;
-    if (getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 ||
-        peer.uid != geteuid()) {
+    const ucred peer = os::peer_of(socket.get());
+    if (peer.uid != geteuid()) {
       greet(socket, EACCES, "this fabric belongs to another user");
       continue;
     }
@@ -186,7 +184,7 @@ bool Server::serve_request(Client& client, std::span<const std::byte> request,
     if (header.sequence == kNoReply) return true;
     const int error = send_reply(client, {header.sequence}, reply.body, reply.fds);
     if (error == ETOOMANYREFS) os::fail(EMFILE, "{}", kOutOfDescriptors);
-    return error == 0;  // A client has one call under way, so only one that never reads is full.
+    return error == 0;  // Few calls are ever under way, so only a client that never reads is full.
   } catch (const os::Error& error) {
     os::log(os::LogLevel::kDebug, "broker: pid {}: {}", client.pid, error.what());
     if (error.code() == EPROTO) return false;
@@ -195,12 +193,14 @@ bool Server::serve_request(Client& client, std::span<const std::byte> request,
   }
 }
 
-// A survivor may need to find a peer before it can register its other half, so what is known is
-// told at once.
+// A survivor may need to find a peer before it can register its other half, so a node that is
+// known is told at once. Which comes next in a list is not known until all are back.
 bool Server::must_wait_for_survivors(const Client& client, RequestType type, Reader request) const {
   if (!is_recovering() || restores_state(type) || (client.id && awaited_.contains(*client.id)))
     return false;
-  return type != RequestType::kFindNode || nodes_.find(request.read<FindNode>()) == nullptr;
+  if (type != RequestType::kFindNode) return true;
+  const auto query = request.read<FindNode>();
+  return query.by == FindNode::By::kLowestIdFrom || nodes_.find(query) == nullptr;
 }
 
 Server::Answer Server::answer(Client& client, RequestType type, Reader& request,

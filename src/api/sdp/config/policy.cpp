@@ -23,7 +23,7 @@ Rules load_rules() {
   std::string path = os::setting("WEFT_SDP_CONFIG");
   if (path.empty()) path = os::setting("LIBSDP_CONFIG_FILE");
   try {
-    return path.empty() ? Rules() : read_rules(path.c_str());
+    return path.empty() ? Rules() : read_rules(path);
   } catch (const os::Error& error) {
     os::log(os::LogLevel::kError, "{}; every connection stays on TCP", error.what());
     return {.otherwise = Family::kTcp};

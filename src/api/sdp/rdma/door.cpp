@@ -8,6 +8,7 @@
 #include "api/sdp/rdma/local_name.h"
 #include "fabric/topology.h"
 #include "os/error.h"
+#include "os/unix_socket.h"
 
 namespace weft::sdp {
 namespace {
@@ -30,11 +31,7 @@ std::string door_name(const Endpoint& address) {
                     to_string(address));
 }
 
-bool is_own_user(int socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
-}
+bool is_own_user(int socket) { return os::peer_of(socket).uid == geteuid(); }
 
 }  // namespace
 

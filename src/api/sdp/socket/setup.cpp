@@ -9,6 +9,7 @@
 #include "api/sdp/socket/process.h"
 #include "api/sdp/socket/socket.h"
 #include "os/error.h"
+#include "os/parse.h"
 
 namespace weft::sdp {
 namespace {
@@ -47,9 +48,7 @@ Endpoint as_peer(const Endpoint& server, bool local) {
 
 // weft's own device does not without --net, and would complain of each attempt.
 bool reaches_other_hosts() {
-  const char* interface = secure_getenv("WEFT_NET");
-  return (interface != nullptr && *interface != '\0') ||
-         api::provider().kind != api::ProviderKind::kSoft;
+  return !os::setting("WEFT_NET").empty() || api::provider().kind != api::ProviderKind::kSoft;
 }
 
 void load_libraries() {
