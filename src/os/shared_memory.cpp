@@ -13,12 +13,16 @@
 
 namespace weft::os {
 
-Fd create_shared_memory(const char* name, size_t bytes) {
-  // Growing a file past this limit raises SIGXFSZ, which would kill the program.
+// Growing a file past this limit raises SIGXFSZ, which would kill the program.
+uint64_t largest_shared_memory() {
   rlimit file_size{};
-  if (getrlimit(RLIMIT_FSIZE, &file_size) == 0 && file_size.rlim_cur < bytes) {
+  return getrlimit(RLIMIT_FSIZE, &file_size) == 0 ? file_size.rlim_cur : RLIM_INFINITY;
+}
+
+Fd create_shared_memory(const char* name, size_t bytes) {
+  if (const uint64_t limit = largest_shared_memory(); limit < bytes) {
     fail(ENOMEM, "shared memory of {} bytes exceeds the file size limit of {}; raise ulimit -f",
-         bytes, file_size.rlim_cur);
+         bytes, limit);
   }
   Fd memory(check(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING), "create shared memory"));
   memory.close_on_fork();

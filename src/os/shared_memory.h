@@ -9,6 +9,8 @@
 
 namespace weft::os {
 
+uint64_t largest_shared_memory();
+
 // A zero-filled file of fixed size. Pages cost nothing until they are touched.
 Fd create_shared_memory(const char* name, size_t bytes);
 

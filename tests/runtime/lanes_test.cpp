@@ -197,9 +197,13 @@ TEST_F(Lanes, MoveDoesNotWaitForAStoppedBroker) {
   Stream forth{a, b};
   Stream back{b, a};
   const StoppedBroker stopped(a.process);
+  const size_t threads = threads_of(a);
+  const Stopwatch stopwatch;
   change_lane(a);
   forth.send_in_bursts();
   back.send_in_bursts();
+  EXPECT_GT(threads_of(a), threads);
+  EXPECT_LT(stopwatch.elapsed(), 19s) << "a call waited until the broker timed out";
 }
 
 TEST_F(Lanes, ProcessThatIsShortOfDescriptorsKeepsToOne) {

@@ -36,13 +36,15 @@ void StoreChoice::end_lap(os::Time now) {
   constexpr uint32_t kLapsPerRound = 3;
   // The way that is not in use seems better with each round, and so is tried again in the end.
   constexpr int kDoubt = 128;
+  // More than this comes from a time when the program had little to send.
+  constexpr int kWidestGap = 4;
 
   best_lap_ = std::min(best_lap_, now - std::exchange(lap_start_, now));
   if (++laps_ % kLapsPerRound != 0) return;
   os::Duration& used = lap_times_[bypasses_ ? 1 : 0];
   os::Duration& other = lap_times_[bypasses_ ? 0 : 1];
   used = std::exchange(best_lap_, os::Duration::max());
-  other -= other / kDoubt;
+  other = std::min(other - other / kDoubt, kWidestGap * used);
   if (other < used) bypasses_ = !bypasses_;
 }
 

@@ -2,12 +2,16 @@
 #include "transport/shm/adoption.h"
 
 #include <gtest/gtest.h>
+#include <linux/io_uring.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstring>
 #include <thread>
 
@@ -88,6 +92,85 @@ TEST_F(Adoption, IsRefusedWhileAnotherThreadCouldWrite) {
 TEST_F(Adoption, IsRefusedWhileMemoryIsLocked) {
   if (syscall(SYS_mlock, pages, 1) != 0) GTEST_SKIP() << "this user cannot lock memory";
   EXPECT_EQ(adopt(pages), nullptr);
+}
+
+TEST_F(Adoption, IsRefusedWhileIoUringPinsThePages) {
+  io_uring_params parameters{};
+  const os::Fd ring(static_cast<int>(syscall(SYS_io_uring_setup, 1, &parameters)));
+  iovec buffer{pages, 1};
+  if (!ring || syscall(SYS_io_uring_register, ring.get(), IORING_REGISTER_BUFFERS, &buffer, 1) != 0)
+    GTEST_SKIP() << "io_uring is not allowed here";
+  EXPECT_EQ(adopt(pages), nullptr);
+  syscall(SYS_io_uring_register, ring.get(), IORING_UNREGISTER_BUFFERS, nullptr, 0);
+  EXPECT_NE(adopt(pages), nullptr);
+}
+
+TEST_F(Adoption, LosesNoWriteOfASignalHandler) {
+  static std::atomic<uint32_t> signals;
+  static volatile uint32_t* counter;
+  counter = reinterpret_cast<uint32_t*>(pages);
+  signals = 0;
+  *counter = 0;
+  signal(SIGALRM, [](int) {
+    *counter = *counter + 1;
+    ++signals;
+  });
+  const itimerval often{{0, 200}, {0, 200}};
+  const itimerval never{};
+  setitimer(ITIMER_REAL, &often, nullptr);
+  unsigned adoptions = 0;
+  while (signals < 500 || adoptions < 20) {
+    if (adopt(pages) == nullptr) break;
+    ++adoptions;
+  }
+  setitimer(ITIMER_REAL, &never, nullptr);
+  signal(SIGALRM, SIG_DFL);
+  EXPECT_GE(adoptions, 20U);
+  EXPECT_EQ(*counter, signals);
+}
+
+// The manual lists these three as what a program can tell. Each ends with the adoption.
+
+TEST_F(Adoption, DiscardedPagesKeepTheirBytesOnlyWhileAdopted) {
+  auto lease = adopt(pages);
+  madvise(pages, kBytes, MADV_DONTNEED);
+  EXPECT_EQ(pages[0], 'a');
+  lease.reset();
+  madvise(pages, kBytes, MADV_DONTNEED);
+  EXPECT_EQ(pages[0], 0);
+}
+
+TEST_F(Adoption, GrownPagesAreSharedOnlyWhileAdopted) {
+  const auto peer_sees_growth = [&] {
+    auto* const grown = static_cast<char*>(mremap(pages, kBytes, 2 * kBytes, MREMAP_MAYMOVE));
+    grown[kBytes] = 'g';
+    const bool seen = std::exchange(peers_view(kBytes), 0) == 'g';
+    EXPECT_EQ(mremap(grown, 2 * kBytes, kBytes, 0), grown);
+    if (grown != pages) {
+      EXPECT_EQ(mremap(grown, kBytes, kBytes, MREMAP_MAYMOVE | MREMAP_FIXED, pages), pages);
+    }
+    return seen;
+  };
+  auto lease = adopt(pages);
+  EXPECT_TRUE(peer_sees_growth());
+  lease.reset();
+  EXPECT_FALSE(peer_sees_growth());
+}
+
+TEST_F(Adoption, ChildThatSkipsTheForkHandlersSharesThePagesOnlyWhileAdopted) {
+  const auto write_in_child = [&](char byte) {
+    const auto child = static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
+    if (child == 0) {
+      *static_cast<volatile char*>(pages) = byte;
+      syscall(SYS_exit_group, 0);
+    }
+    waitpid(child, nullptr, 0);
+  };
+  auto lease = adopt(pages);
+  write_in_child('b');
+  lease.reset();
+  write_in_child('c');
+  EXPECT_EQ(pages[0], 'b');
 }
 
 TEST_F(Adoption, OverlappingRegionsKeepThePagesUntilTheLastGoes) {

@@ -95,6 +95,8 @@ TEST(StoreChoice, FollowsTheFasterWayDespiteInterruptions) {
   EXPECT_LT(bypassing_laps_of_3000(80, 200), 100);
   EXPECT_GT(bypassing_laps_of_3000(500, 200), 2900);
   EXPECT_LT(bypassing_laps_of_3000(80, 200), 500);
+  bypassing_laps_of_3000(1'100'000, 1'000'000);
+  EXPECT_LT(bypassing_laps_of_3000(80, 200), 700);
 }
 
 }  // namespace weft::shm

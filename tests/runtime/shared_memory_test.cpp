@@ -1,0 +1,51 @@
+// How much shared memory a node takes.
+#include <sys/resource.h>
+
+#include "conformance/fixture.h"
+#include "support/holdings.h"
+
+namespace weft::test {
+namespace {
+
+class SharedMemory : public TwoSides {
+ protected:
+  // With a new peer, to which it streams several times what a ring holds.
+  static size_t link_bytes_of_a_new_peer(const Side& hub) {
+    const Side near = hub.sibling();
+    const Side far = Side::open(Process::spawn());
+    connect(near, far);
+    const Bytes source = near.allocate(kMiB);
+    const Bytes sink = far.allocate(kMiB);
+    sink.allow_changes();
+    for (int message = 0; message < 4; ++message) {
+      const Ticket receive = far.receive(sink);
+      near.perform(op::send(source));
+      far.expect(receive);
+    }
+    return Holdings::of(far.process.pid()).resident_link_bytes;
+  }
+};
+
+TEST_F(SharedMemory, RingsAreWideOnlyForTheFirstPeers) {
+  a = Side::open(Process::spawn());
+  EXPECT_GT(link_bytes_of_a_new_peer(a), kMiB);
+  for (int peer = 0; peer < 3; ++peer) link_bytes_of_a_new_peer(a);
+  EXPECT_LT(link_bytes_of_a_new_peer(a), kMiB / 2);
+}
+
+TEST_F(SharedMemory, FileSizeLimitOnlyTurnsAdoptionOff) {
+  const Process limited = Process::spawn();
+  limited.run([] {
+    const rlimit limit{1024 * kMiB, 1024 * kMiB};
+    must(setrlimit(RLIMIT_FSIZE, &limit));
+    setenv("WEFT_ADOPT_MEMORY", "1", 1);
+  });
+  a = Side::open(Process::spawn());
+  b = Side::open(limited);
+  connect(a, b);
+  a.perform(op::write(a.memory, b.memory));
+  b.memory.expect_copy_of(a.memory);
+}
+
+}  // namespace
+}  // namespace weft::test
