@@ -21,7 +21,7 @@ using Blow = Round::Blow;
 
 constexpr Duration kSoakRound = 1s;
 // In a shorter run, pools and caches are still finding their size.
-constexpr uint32_t kRoundsToJudgeMemory = 500;
+constexpr uint32_t kRoundsInLongRun = 500;
 constexpr size_t kMemorySlack = 2 * kMiB;
 // A veteran holds three conversations at most. Their threads may meet in any round, and then take
 // lanes, which stay, as do the links between those.
@@ -45,7 +45,8 @@ class Baseline {
     const bool flat = eventually([&] {
       now = Holdings::of(pid_);
       const size_t new_links = now.links - std::min(before_.links, now.links);
-      return now.links <= kMostLinks && now.threads < before_.threads + kMostLanes &&
+      return now.links <= kMostLinks &&
+             now.threads < before_.threads + (now.links != 0 ? kMostLanes : 1) &&
              now.descriptors <= before_.descriptors + new_links * kDescriptorsPerLink &&
              now.shared_mappings <= before_.shared_mappings + new_links * kMappingsPerLink &&
              (!memory_too || own_bytes(now) <= own_bytes(before_) + kMemorySlack);
@@ -91,9 +92,11 @@ class Run {
                      Holdings::of(stage_.server.pid()).links;
             }),
             "a veteran still has a link to a process that is gone");
-    for (const Baseline& held : {talker, server, broker})
-      held.check(rounds >= kRoundsToJudgeMemory);
+    for (const Baseline& held : {talker, server, broker}) held.check(rounds >= kRoundsInLongRun);
     printf("%u rounds passed; the slowest new connection took %ld ms\n", rounds, slowest_ / 1ms);
+    // A busy machine may stall any one round.
+    require(rounds < kRoundsInLongRun || late_recoveries_ <= rounds / 200,
+            "new connections often take over a second");
   }
 
  private:
@@ -101,7 +104,9 @@ class Run {
     for (; rounds > 0; --rounds, ++seed_) {
       const Stopwatch stopwatch;
       try {
-        slowest_ = std::max(slowest_, Round(stage_, seed_, blows).play());
+        const Duration recovery = Round(stage_, seed_, blows).play();
+        slowest_ = std::max(slowest_, recovery);
+        late_recoveries_ += recovery > 1s ? 1 : 0;
       } catch (const std::exception& error) {
         abandon("seed " + std::to_string(seed_) + ": " + error.what());
       }
@@ -121,6 +126,7 @@ class Run {
   uint32_t seed_;
   Duration pace_;
   Duration slowest_{};
+  uint32_t late_recoveries_ = 0;
 };
 
 }  // namespace
