@@ -55,11 +55,15 @@ void copy_memory(size_t bytes) {
   std::vector<char> memory(2 * bytes + kPage, 1);
   char* const from = memory.data() + -reinterpret_cast<uintptr_t>(memory.data()) % kPage;
   char* const to = from + bytes;
-  const double time = median_microseconds(2000, [&] {
-    std::memcpy(to, from, bytes);
-    asm volatile("" : : "r"(to) : "memory");  // Keeps every copy.
+  // The mean, since that is what perftest gives.
+  constexpr size_t kCopies = 64'000;
+  const double time = microseconds([&] {
+    for (size_t copy = 0; copy < kCopies; ++copy) {
+      std::memcpy(to, from, bytes);
+      asm volatile("" : : "r"(to) : "memory");  // Keeps every copy.
+    }
   });
-  report("GB/s", static_cast<double>(bytes) / time / 1000);
+  report("GB/s", static_cast<double>(bytes * kCopies) / time / 1000);
 }
 
 void eventfd_ping_pong(size_t /*unused*/) {
