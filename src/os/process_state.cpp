@@ -26,6 +26,19 @@ std::string read_proc_file(const std::string& path) {
   return text;
 }
 
+bool has_io_uring() {
+  const std::unique_ptr<DIR, int (*)(DIR*)> descriptors(opendir("/proc/self/fd"), closedir);
+  if (!descriptors) return true;
+  while (const dirent* descriptor = readdir(descriptors.get())) {
+    std::array<char, 32> target{};
+    if (readlinkat(dirfd(descriptors.get()), descriptor->d_name, target.data(), target.size() - 1) >
+            0 &&
+        std::string_view(target.data()) == "anon_inode:[io_uring]")
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 bool program_has_other_threads() {
@@ -51,7 +64,7 @@ bool any_pages_pinned() {
     const size_t place = status.find(field);
     if (place == status.npos || atol(&status[place + field.size()]) != 0) return true;
   }
-  return false;
+  return has_io_uring();  // With CAP_IPC_LOCK, what it pins is not counted.
 }
 
 bool has_capability(int capability) {

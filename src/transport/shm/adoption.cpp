@@ -99,7 +99,7 @@ const char* Adopter::obstacle_to(const Extent& extent, const MemoryMap& map) con
   if (!plain) return "it is not private, writable, anonymous memory, or it is a stack";
   if (!os::can_populate_pages()) return "giving it back needs Linux 5.14";
   if (os::program_has_other_threads()) return "another thread could write to it while it moves";
-  if (os::any_pages_pinned()) return "the process has locked or pinned memory";
+  if (os::any_pages_pinned()) return "the process has locked or pinned memory, or an io_uring";
   return nullptr;
 }
 

@@ -96,12 +96,13 @@ TEST_F(Adoption, IsRefusedWhileMemoryIsLocked) {
 
 TEST_F(Adoption, IsRefusedWhileIoUringPinsThePages) {
   io_uring_params parameters{};
-  const os::Fd ring(static_cast<int>(syscall(SYS_io_uring_setup, 1, &parameters)));
+  os::Fd ring(static_cast<int>(syscall(SYS_io_uring_setup, 1, &parameters)));
   iovec buffer{pages, 1};
   if (!ring || syscall(SYS_io_uring_register, ring.get(), IORING_REGISTER_BUFFERS, &buffer, 1) != 0)
     GTEST_SKIP() << "io_uring is not allowed here";
   EXPECT_EQ(adopt(pages), nullptr);
   syscall(SYS_io_uring_register, ring.get(), IORING_UNREGISTER_BUFFERS, nullptr, 0);
+  ring.reset();
   EXPECT_NE(adopt(pages), nullptr);
 }
 
@@ -222,12 +223,15 @@ TEST_F(Adoption, GivingBackLosesNoWriteOfAnotherThread) {
 TEST_F(Adoption, StopsAtItsLimitOfExtents) {
   const size_t page = getpagesize();
   const size_t most = published.list.size();
-  std::vector<char> heap((most + 2) * page);
-  char* const first = heap.data() + -reinterpret_cast<uintptr_t>(heap.data()) % page;
+  const size_t bytes = (most + 1) * page;
+  auto* const first = static_cast<char*>(
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
   std::vector<std::shared_ptr<void>> leases;
   for (size_t i = 0; i <= most; ++i) leases.push_back(adopt(first + i * page, page));
   EXPECT_EQ(published.count, most);
   EXPECT_EQ(leases.back(), nullptr);
+  leases.clear();
+  munmap(first, bytes);
 }
 
 }  // namespace weft::shm
