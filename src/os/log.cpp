@@ -33,7 +33,8 @@ void print_line(std::string_view message) {
 }
 
 LogSetting read_log_setting() {
-  const std::string value = os::setting("WEFT_LOG");
+  const char* variable = secure_getenv("WEFT_LOG");  // Not a copy, since `file` points into it.
+  const std::string_view value = variable != nullptr ? variable : "";
   const std::string name(value.substr(0, value.find(':')));
   LogSetting setting;
   if (name.size() < value.size()) setting.file = value.substr(name.size() + 1);
