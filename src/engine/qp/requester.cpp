@@ -160,7 +160,7 @@ bool Requester::place_response(uint32_t offset, Bytes data) {
   return true;
 }
 
-[[gnu::flatten]] void Requester::complete_oldest() {
+void Requester::complete_oldest() {
   const SendRequest& request = at(0);
   if (const auto counter = traits_of(request.operation).counter) {
     (qp_.record().counters.*counter).count(request.length);
