@@ -1,5 +1,7 @@
 #include "broker/client/survey.h"
 
+#include <functional>
+
 #include "broker/client/link.h"
 
 namespace weft::broker {
