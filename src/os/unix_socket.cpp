@@ -56,7 +56,8 @@ int send_message(int socket, std::span<const std::byte> bytes, std::span<const i
     rights->cmsg_len = CMSG_LEN(fds.size_bytes());
     std::memcpy(CMSG_DATA(rights), fds.data(), fds.size_bytes());
   }
-  return transfer_message(SYS_sendmsg, socket, header, MSG_NOSIGNAL, blocking) < 0 ? errno : 0;
+  if (transfer_message(SYS_sendmsg, socket, header, MSG_NOSIGNAL, blocking) >= 0) return 0;
+  return errno == ETOOMANYREFS ? EMFILE : errno;
 }
 
 ReceivedMessage receive_message(int socket, std::span<std::byte> buffer, Blocking blocking) {

@@ -19,7 +19,8 @@ enum class Blocking : bool { kNo, kYes };
 // Both ends are closed on exec and on fork.
 std::pair<Fd, Fd> make_socket_pair();
 
-// Returns 0 or an errno value. Retries after signals, and never raises SIGPIPE.
+// Returns 0 or an errno value: EMFILE if the user has more descriptors in flight than the process
+// may open. Retries after signals, and never raises SIGPIPE.
 int send_message(int socket, std::span<const std::byte> bytes, std::span<const int> fds,
                  Blocking blocking);
 

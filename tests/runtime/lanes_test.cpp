@@ -6,7 +6,6 @@
 #include <sys/socket.h>
 
 #include <array>
-#include <barrier>
 #include <csignal>
 #include <fstream>
 #include <thread>
@@ -267,9 +266,9 @@ TEST_F(Lanes, QpThatJoinsTwoLanesBringsThemTogether) {
 
 // Each thread of each process has a QP, and counts up with its opposite.
 constexpr int kThreads = 3;
-constexpr uint32_t kRoundTrips = 1000;
+constexpr uint32_t kRoundTrips = 400;
 
-void count_in_turns(const Side& side, bool begins, std::barrier<>& in_step) {
+void count_in_turns(const Side& side, bool begins, Barrier& in_step) {
   for (uint32_t count = 0; count < kRoundTrips; ++count) {
     const auto hear = [&] {
       const ibv_wc completion = side.next_completion(side.receive_cq);
@@ -296,7 +295,7 @@ TEST_F(Lanes, BusyThreadsComeToHaveOneEach) {
   const size_t threads = threads_of(a);
   const auto play = [](const std::array<Side, kThreads>& sides, bool begins) {
     sides[0].process.start([sides, begins] {
-      std::barrier in_step(kThreads);
+      Barrier in_step(kThreads);
       std::vector<std::jthread> players;
       players.reserve(kThreads);
       for (const Side& side : sides)

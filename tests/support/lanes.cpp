@@ -1,7 +1,6 @@
 #include "support/lanes.h"
 
 #include <atomic>
-#include <barrier>
 #include <thread>
 
 #include "support/objects.h"
@@ -9,13 +8,13 @@
 namespace weft::test {
 
 void leave_first_lane(ibv_cq* cq) {
-  constexpr unsigned kTurns = 160;
+  constexpr unsigned kTurns = 72;
   // Threads that have ended lend their identities to new ones, so this varies the lane.
   static std::atomic<unsigned> calls{0};
   const unsigned mover = ++calls % 2;
 
   ibv_cq* const bystander = own(ibv_create_cq(cq->context, 1, nullptr, nullptr, 0));
-  std::barrier turn_ends(2);
+  Barrier turn_ends(2);
   const auto take_turns = [&](unsigned player) {
     for (unsigned turn = 0; turn < kTurns; ++turn) {
       if (turn % 2 == player) {

@@ -183,7 +183,7 @@ bool Server::serve_request(Client& client, std::span<const std::byte> request,
     const Answer reply = answer(client, header.type, reader, std::move(fds));
     if (header.sequence == kNoReply) return true;
     const int error = send_reply(client, {header.sequence}, reply.body, reply.fds);
-    if (error == ETOOMANYREFS) os::fail(EMFILE, "{}", kOutOfDescriptors);
+    if (error == EMFILE) os::fail(EMFILE, "{}", kOutOfDescriptors);
     return error == 0;  // Few calls are ever under way, so only a client that never reads is full.
   } catch (const os::Error& error) {
     os::log(os::LogLevel::kDebug, "broker: pid {}: {}", client.pid, error.what());
