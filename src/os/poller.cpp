@@ -38,14 +38,14 @@ std::span<const epoll_event> Poller::wait(Time deadline) {
   long count = -1;
   if (has_nanosecond_wait_) {
     count =
-        syscall(SYS_epoll_pwait2, epoll_.get(), ready_.data(), ready_.size(), timeout, nullptr, 0);
+        syscall(SYS_epoll_pwait2, epoll_.get(), ready_.data(), ready_.size(), timeout, nullptr, 0L);
     // Kernels before 5.11 lack the call, and some seccomp filters refuse it.
     has_nanosecond_wait_ = count >= 0 || errno == EINTR;
   }
   if (!has_nanosecond_wait_) {
     pollfd readable{epoll_.get(), POLLIN, 0};
-    syscall(SYS_ppoll, &readable, 1, timeout, nullptr, 0);
-    count = syscall(SYS_epoll_pwait, epoll_.get(), ready_.data(), ready_.size(), 0, nullptr, 0);
+    syscall(SYS_ppoll, &readable, 1, timeout, nullptr, 0L);
+    count = syscall(SYS_epoll_pwait, epoll_.get(), ready_.data(), ready_.size(), 0, nullptr, 0L);
   }
   return {ready_.data(), static_cast<size_t>(std::max(count, 0L))};
 }

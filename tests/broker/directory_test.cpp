@@ -213,7 +213,10 @@ TEST_F(Broker, SaysWhenItIsOutOfDescriptorsAndRecovers) {
   });
   EXPECT_EQ(code, EMFILE);
   EXPECT_NE(message.find("ulimit"), std::string::npos);
-  EXPECT_TRUE(polite.directory.find_node(NodeId{1}));
+  // The limit also counts descriptors that any of the user's processes has in flight.
+  EXPECT_TRUE(eventually([&] {
+    return failure_of([&] { EXPECT_TRUE(polite.directory.find_node(NodeId{1})); }).first == 0;
+  }));
 
   links.clear();
   EXPECT_TRUE(eventually([] { return failure_of([] { Process(2); }).first == 0; }));

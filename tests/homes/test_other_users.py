@@ -71,6 +71,7 @@ def test_no_memory_can_be_opened(sandbox, directory):
         folder = Path(f"/proc/{pid}")
         paths += [folder / "mem", *folder.glob("fd/*"), *folder.glob("map_files/*")]
         writable = [line for line in (folder / "maps").read_text().splitlines() if " rw-s " in line]
-        assert all("/memfd:" in line for line in writable), "shared memory has a name"
+        # The counters of scripts/coverage are mapped files.
+        assert all("/memfd:" in line or ".profraw" in line for line in writable), "shared memory has a name"
     assert len(processes) == 2
     assert as_stranger(sandbox, "python3", "-c", LIST_WHAT_OPENS, *paths) == ""

@@ -58,7 +58,7 @@ __attribute__((no_sanitize("address", "thread"))) int orphan_broker(void* argume
     plan->error = errno;
   }
   // The one way out that skips a leak check, which is noise and can outlast the idle broker.
-  if (plan->under_valgrind) sigqueue(getpid(), SIGKILL, {});
+  if (plan->under_valgrind) sigqueue(getpid(), SIGKILL, {.sival_ptr = nullptr});
   return 0;
 }
 
